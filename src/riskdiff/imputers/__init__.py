@@ -1,0 +1,1 @@
+"""Guesses for gaps, each with its risk."""
