@@ -1,0 +1,2 @@
+# Only loss.csv, in the run folder.
+wandb: null

@@ -1,0 +1,2 @@
+# @package method
+forced_probability: 0.01  # the paper's setting for this cohort

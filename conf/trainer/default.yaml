@@ -1,0 +1,8 @@
+# Arguments of Lightning's Trainer. Add any other as +trainer.NAME=VALUE.
+max_steps: null  # null lets the method choose from the number of rows
+accelerator: auto
+devices: 1  # more than one trains with DDP
+precision: 32-true
+log_every_n_steps: 50
+enable_progress_bar: true
+compile: null  # riskdiff's own: a torch.compile mode for the loss

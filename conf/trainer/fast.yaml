@@ -1,0 +1,6 @@
+# For GPUs, where small networks are bound by kernel launches. The optimiser is always fused.
+defaults:
+  - default
+
+precision: bf16-mixed
+compile: reduce-overhead  # CUDA graphs

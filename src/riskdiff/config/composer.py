@@ -1,0 +1,97 @@
+"""Composes configs without Hydra's global instance, which may belong to the calling program."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+from riskdiff.config.locator import CONF, EXPERIMENTS
+from riskdiff.config.mistakes import check_values, explained
+from riskdiff.errors import InputError
+
+log = logging.getLogger(__name__)
+
+GROUPS = (
+    "data",
+    "method",
+    "sde",
+    "backbone",
+    "noise",
+    "corruption",
+    "sampler",
+    "trainer",
+    "logger",
+    "experiment",
+)
+
+
+class Composition(NamedTuple):
+    cfg: DictConfig
+    """What a run is built from."""
+    hydra: DictConfig
+    """Where runs go and how they are launched."""
+
+    @property
+    def choices(self) -> dict[str, str | None]:
+        """The option taken in each group."""
+        return {group: self.hydra.runtime.choices.get(group) for group in GROUPS}
+
+
+class Composer:
+    """The built-in options and experiments, and those in a user's `config_dir`."""
+
+    def __init__(self, config_dir: Path | None = None) -> None:
+        for file in EXPERIMENTS.glob("*.yaml"):
+            with explained():
+                node = OmegaConf.load(file)
+            ConfigStore.instance().store(file.stem, node, group="experiment", package="_global_")
+        search_path = create_config_search_path(str(CONF))
+        if config_dir is not None:
+            _check_config_dir(config_dir)
+            last = SearchPathQuery(provider="schema")
+            search_path.prepend("command-line", f"file://{config_dir.resolve()}", anchor=last)
+        self.loader = ConfigLoaderImpl(search_path)
+
+    def parse(self, overrides: Sequence[str]) -> list[Override]:
+        with explained():
+            return OverridesParser.create(self.loader).parse_overrides(list(overrides))
+
+    def load(self, overrides: Sequence[str]) -> DictConfig:
+        """Compose a config that still has its `hydra` node."""
+        with explained(self.loader, overrides):
+            return self.loader.load_configuration("config", list(overrides), RunMode.RUN)
+
+    def compose(self, overrides: Sequence[str]) -> Composition:
+        cfg = self.load(overrides)
+        with open_dict(cfg):
+            hydra = cfg.pop("hydra")
+        with explained():
+            check_values(cfg)
+            injected = OmegaConf.select(cfg, "corruption.noise")
+            if isinstance(injected, str):
+                # `corruption.noise=NAME` names an option of the noise group.
+                with open_dict(cfg):
+                    cfg.corruption.noise = self.load([f"noise={injected}"]).noise
+        return Composition(cfg, hydra)
+
+
+def compose(overrides: Sequence[str] = ()) -> DictConfig:
+    """Return the config of one run."""
+    return Composer().compose(overrides).cfg
+
+
+def _check_config_dir(folder: Path) -> None:
+    if not folder.is_dir():
+        raise InputError(f"--config-dir {folder} is not a folder.")
+    for file in sorted(folder.rglob("*.yaml")):
+        if (CONF / file.relative_to(folder)).exists():
+            log.warning("%s is ignored, because a built-in option has its name. Rename it.", file)

@@ -1,0 +1,97 @@
+"""Callbacks that do nearly nothing on most steps, since a step takes only milliseconds."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeRemainingColumn,
+)
+
+from riskdiff.files import atomic
+from riskdiff.training.losses import LOSS
+
+log = logging.getLogger(__name__)
+
+
+class SaveCheckpoint(Callback):
+    """Keeps one checkpoint, which a kill at any moment leaves whole."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        # Between steps, when every hook of the last one has run.
+        every = min(max(trainer.max_steps // 20, 100), 5000)
+        if trainer.global_step and trainer.global_step % every == 0:
+            self._save(trainer)
+
+    def on_train_end(self, trainer: Trainer, _: LightningModule) -> None:
+        self._save(trainer)
+
+    def _save(self, trainer: Trainer) -> None:
+        if trainer.is_global_zero:
+            with atomic(self.path) as temporary:
+                trainer.save_checkpoint(temporary, weights_only=False)
+        else:
+            trainer.save_checkpoint(self.path, weights_only=False)  # joins in, but writes nothing
+
+
+class Accelerate(Callback):
+    """Compiles the loss inside the process that trains, as compiled code cannot be sent to one."""
+
+    def __init__(self, mode: str) -> None:
+        self.mode = mode
+
+    def on_train_start(self, _: Trainer, method: Any) -> None:
+        method.accelerate(self.mode)
+
+    def on_train_end(self, _: Trainer, method: Any) -> None:
+        method.accelerate(None)
+
+
+class ProgressBar(Callback):
+    """A bar on a terminal's standard error; anywhere else, a log line for each tenth of the run."""
+
+    bar: Progress | None = None
+
+    def on_train_start(self, trainer: Trainer, _: LightningModule) -> None:
+        console = Console(stderr=True)
+        if trainer.is_global_zero and (console.is_terminal or console.is_jupyter):
+            self.bar = Progress(
+                TextColumn("Training"),
+                BarColumn(),
+                MofNCompleteColumn(),
+                TimeRemainingColumn(elapsed_when_finished=True),
+                TextColumn("{task.description}"),
+                console=console,
+                refresh_per_second=4,
+            )
+            self.task = self.bar.add_task(
+                "", total=trainer.max_steps, completed=trainer.global_step
+            )
+            self.bar.start()
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        step, steps = trainer.global_step, trainer.max_steps
+        if step % max(steps // (200 if self.bar else 10), 1) and step != steps:
+            return
+        loss = trainer.logged_metrics.get(LOSS)
+        text = "" if loss is None else f"loss {float(loss):.4g}"
+        if self.bar:
+            self.bar.update(self.task, completed=step, description=text)
+        elif trainer.is_global_zero:
+            log.info("Step %d of %d  %s", step, steps, text)
+
+    def on_train_end(self, *_: Any) -> None:
+        if self.bar:
+            self.bar.stop()
+            self.bar = None
+
+    on_exception = on_train_end

@@ -1,0 +1,75 @@
+"""The Lightning Trainer of a run."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lightning import Callback, Trainer
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from riskdiff.errors import InputError
+from riskdiff.training.callbacks import Accelerate, ProgressBar, SaveCheckpoint
+from riskdiff.training.losses import LossLogger
+
+CHECKPOINT = "last.ckpt"
+
+
+def make_trainer(
+    *,
+    folder: Path | None = None,
+    loggers: Sequence[Logger] = (),
+    callbacks: Sequence[Callback] = (),
+    compile: str | None = None,
+    enable_progress_bar: bool = True,
+    devices: int = 1,
+    **options: Any,
+) -> Trainer:
+    """Return a Trainer that writes a checkpoint and loss.csv into `folder`, or else nothing."""
+    callbacks = list(callbacks)
+    if compile:
+        callbacks.append(Accelerate(compile))
+    if enable_progress_bar:
+        callbacks.append(ProgressBar())
+    if folder:
+        callbacks.append(SaveCheckpoint(folder / CHECKPOINT))
+        loggers = [LossLogger(folder), *loggers]
+    strategy = options.pop("strategy", "ddp" if devices > 1 else "auto")
+    defaults = {
+        # Plain "ddp" runs the whole command again in each worker, and with it a whole sweep.
+        "strategy": "ddp_spawn" if strategy == "ddp" else strategy,
+        # A run starts its own workers, also inside a SLURM allocation.
+        "plugins": [LightningEnvironment()],
+        "logger": list(loggers) or False,
+        "default_root_dir": folder,
+        "max_epochs": -1,
+        "enable_checkpointing": False,
+        "enable_model_summary": False,
+        "enable_progress_bar": False,
+    }
+    try:
+        return Trainer(callbacks=callbacks, devices=devices, **defaults | options)
+    except (MisconfigurationException, TypeError, ValueError) as error:
+        raise InputError(f"The trainer options cannot be used: {error}") from error
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Hide Lightning's banners and tips, which no user of a finished config can act on."""
+    logs = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
+    levels = [log.level for log in logs]
+    try:
+        for log in logs:
+            log.setLevel(logging.WARNING)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*LeafSpec.*")
+            # Batches depend on the step alone, so resuming in the middle of the epoch is exact.
+            warnings.filterwarnings("ignore", "You're resuming from a checkpoint that ended before")
+            yield
+    finally:
+        for log, level in zip(logs, levels, strict=True):
+            log.setLevel(level)
