@@ -40,7 +40,9 @@ class Batch(NamedTuple):
         return Batch(self.x.repeat(times, 1), self.risk.repeat(times, 1))
 
     def chunks(self, rows: int) -> list["Batch"]:
-        return [Batch(*pair) for pair in zip(self.x.split(rows), self.risk.split(rows), strict=True)]
+        return [
+            Batch(*pair) for pair in zip(self.x.split(rows), self.risk.split(rows), strict=True)
+        ]
 
 
 class Bounds(NamedTuple):

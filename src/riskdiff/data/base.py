@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import pandas as pd
 import torch
 from lightning import LightningDataModule
 
@@ -51,6 +52,10 @@ class RiskData(LightningDataModule, ABC):
     def impute(self, rows: Batch) -> Batch:
         """Fill every gap with a guess and its risk, learning from the training rows alone."""
 
+    def extra_metrics(self, samples: pd.DataFrame) -> dict[str, float]:
+        """Return numbers particular to this data set, from rows in its own units."""
+        return {}
+
     @cached_property
     def splits(self) -> Splits:
         return self.split()
@@ -58,6 +63,10 @@ class RiskData(LightningDataModule, ABC):
     @cached_property
     def imputed_train(self) -> Batch:
         return self.impute(self.splits.train)
+
+    @cached_property
+    def imputed_validation(self) -> Batch:
+        return self.impute(self.splits.validation)
 
     def serve(self, rows: Batch) -> None:
         """Draw training batches from the rows that a method prepared, not from `imputed_train`."""

@@ -1,0 +1,4 @@
+_target_: riskdiff.networks.MLP
+_partial_: true
+width: 256
+depth: 4

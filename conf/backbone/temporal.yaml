@@ -1,0 +1,4 @@
+_target_: riskdiff.networks.Temporal
+_partial_: true
+width: 64
+depth: 5

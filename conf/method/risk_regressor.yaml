@@ -1,0 +1,7 @@
+defaults:
+  - standard
+  - _self_
+
+_target_: riskdiff.methods.RiskRegressor
+# Guidance scales to try on the validation rows.
+scales: [0, 0.3, 1, 3, 10]

@@ -1,0 +1,2 @@
+_target_: riskdiff.noise.StudentT
+df: 3.0

@@ -1,0 +1,2 @@
+_target_: riskdiff.samplers.Multistep
+steps: 32

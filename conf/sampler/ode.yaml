@@ -1,0 +1,2 @@
+_target_: riskdiff.samplers.ProbabilityFlow
+steps: 48

@@ -1,0 +1,22 @@
+"""Methods. A new one says what its network sees, its loss, and the score to sample with."""
+
+from riskdiff.methods.base import Method
+from riskdiff.methods.clean_only import CleanOnly
+from riskdiff.methods.diffusion import Diffusion, Standard
+from riskdiff.methods.risk_conditional import RiskConditional
+from riskdiff.methods.risk_regressor import RiskRegressor
+from riskdiff.methods.risk_sensitive import RiskSensitive
+from riskdiff.methods.risk_variable import RiskVariable
+from riskdiff.methods.trained import Optim
+
+__all__ = [
+    "CleanOnly",
+    "Diffusion",
+    "Method",
+    "Optim",
+    "RiskConditional",
+    "RiskRegressor",
+    "RiskSensitive",
+    "RiskVariable",
+    "Standard",
+]

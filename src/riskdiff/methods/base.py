@@ -1,0 +1,92 @@
+"""What a run asks of any method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import torch
+from lightning import LightningModule
+from torch import Tensor
+
+from riskdiff.batch import Batch, Bounds, Layout
+from riskdiff.errors import DivergedError
+from riskdiff.guidance import guided, within
+from riskdiff.noise import Noise
+from riskdiff.samplers import Sampler
+from riskdiff.score import Score
+from riskdiff.sde import SDE
+
+CHUNK = 1024
+"""Rows that are sampled together. More would leave the CPU's cache and run slower."""
+
+
+class Method(LightningModule, ABC):
+    """Learns the clean rows' distribution. Its `state_dict` is all that sampling needs."""
+
+    sees_gaps = False
+    """Whether it trains on gaps themselves, or on an imputer's guesses and their risks."""
+
+    def __init__(self, layout: Layout, sde: SDE, noise: Noise) -> None:
+        super().__init__()
+        self.layout = layout
+        self.sde = sde
+        self.noise = noise
+        self.seed = 0
+        self.facts: dict[str, float] = {}
+        """Numbers for the run's metrics."""
+
+    def prepare(self, rows: Batch) -> Batch:
+        """Look at the training rows once, and return those that batches are to be drawn from."""
+        return rows
+
+    def tune(self, error: Callable[[], float]) -> None:
+        """Choose any sampling options. `error` samples, and compares with the validation rows."""
+
+    def accelerate(self, mode: str | None) -> None:
+        """Compile what a training step computes, in this mode of `torch.compile`."""
+
+    @abstractmethod
+    def default_steps(self, rows: int) -> int:
+        """How long to train on this many rows."""
+
+    @abstractmethod
+    def score(self) -> Score:
+        """The score to sample clean rows with."""
+
+    @abstractmethod
+    def score_given(self, evidence: Batch) -> Score:
+        """The score of p(x₀ | evidence), with one row of evidence for each row of x."""
+
+    def solve(self, sampler: Sampler, score: Score, n: int) -> Tensor:
+        return sampler(score, self.sde, torch.randn(n, self.layout.cells, device=self.device))
+
+    def draw(self, sampler: Sampler, n: int) -> Tensor:
+        return self.solve(sampler, self.score(), n)
+
+    def draw_given(self, sampler: Sampler, evidence: Batch, bounds: Bounds | None) -> Tensor:
+        score = self.score_given(evidence)
+        if bounds is not None:
+            score = guided(score, within(score, self.sde, bounds))
+        return self.solve(sampler, score, evidence.rows)
+
+    @torch.no_grad()
+    def sample(self, sampler: Sampler, n: int) -> Tensor:
+        """Return n clean rows, encoded."""
+        sizes = [min(CHUNK, n - start) for start in range(0, n, CHUNK)]
+        return self._gather([self.draw(sampler, size).cpu() for size in sizes])
+
+    @torch.no_grad()
+    def sample_given(
+        self, sampler: Sampler, evidence: Batch, bounds: Bounds | None = None
+    ) -> Tensor:
+        """Draw once from each row's posterior. `bounds` steers, and a few draws may miss them."""
+        if bounds is not None:
+            bounds = Bounds(*(edge.to(self.device) for edge in bounds))
+        chunks = [chunk.to(self.device) for chunk in evidence.chunks(CHUNK) if chunk.rows]
+        drawn = self._gather([self.draw_given(sampler, chunk, bounds).cpu() for chunk in chunks])
+        return torch.where(evidence.risk.cpu() == 0, evidence.x.cpu(), drawn)
+
+    def _gather(self, chunks: list[Tensor]) -> Tensor:
+        x = torch.cat([torch.empty(0, self.layout.cells), *chunks]).float()
+        if not x.isfinite().all():
+            raise DivergedError("Sampling gave values that are not finite. Try more sampler.steps.")
+        return x

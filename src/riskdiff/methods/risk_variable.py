@@ -1,0 +1,47 @@
+"""Appendix A.1."""
+
+import torch
+from torch import Tensor
+
+from riskdiff.batch import Batch, Bounds
+from riskdiff.guidance import classifier, guided, reconstruction
+from riskdiff.methods.risk_guided import RiskGuided, capped
+from riskdiff.samplers import Sampler
+from riskdiff.score import Score, bounded
+
+
+class RiskVariable(RiskGuided):
+    """Models z = x ⊕ r, and steers its second half towards zero."""
+
+    inputs = 2
+    outputs = 2
+
+    def loss(self, batch: Batch) -> Tensor:
+        z = torch.cat([batch.x, capped(batch.risk)], dim=1)
+        return self.risk_free_loss(self.network, z, torch.zeros_like(z))
+
+    def learnt_score(self) -> Score:
+        """Eq. 84."""
+        low_risk = classifier(lambda z, t: -z[:, self.layout.cells :].norm(dim=1))
+        return guided(self.network, low_risk, self.scale.item())
+
+    def score(self) -> Score:
+        return bounded(self.learnt_score(), self.sde, self._widen(Bounds(self.low, self.high)))
+
+    def score_given(self, evidence: Batch) -> Score:
+        score, risk = self.learnt_score(), self.noise.psi(evidence.risk).sqrt()
+        guide = reconstruction(
+            score, self.sde, evidence.x, risk, lambda z: z[:, : self.layout.cells]
+        )
+        return bounded(guided(score, guide), self.sde, self._widen(Bounds(self.low, self.high)))
+
+    def draw_given(self, sampler: Sampler, evidence: Batch, bounds: Bounds | None) -> Tensor:
+        return super().draw_given(sampler, evidence, bounds and self._widen(bounds))
+
+    def solve(self, sampler: Sampler, score: Score, n: int) -> Tensor:
+        z = sampler(score, self.sde, torch.randn(n, 2 * self.layout.cells, device=self.device))
+        return z[:, : self.layout.cells]
+
+    def _widen(self, bounds: Bounds) -> Bounds:
+        free = torch.full_like(bounds.low, torch.inf)
+        return Bounds(torch.cat([bounds.low, -free]), torch.cat([bounds.high, free]))

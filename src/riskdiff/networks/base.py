@@ -1,0 +1,47 @@
+"""What the backbones share."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import Tensor, nn
+
+NATIVE_BFLOAT16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
+
+
+class Backbone(nn.Module):
+    """Built as `Backbone(layout, inputs, outputs, ...)`; called as `backbone(channels, level)`."""
+
+    steps = 10_000
+    """The default number of training steps: about two minutes on two cores."""
+
+
+class LevelEmbedding(nn.Module):
+    """Fourier features of the noise level, (rows, 1), through one hidden layer."""
+
+    frequencies: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("frequencies", torch.logspace(-0.5, 1.2, 8))
+        self.linear = nn.Linear(16, width)
+
+    def forward(self, level: Tensor) -> Tensor:
+        angles = level * self.frequencies
+        return nn.functional.silu(self.linear(torch.cat([angles.sin(), angles.cos()], dim=1)))
+
+
+def mixed_precision(like: Tensor) -> AbstractContextManager[object]:
+    """Multiply in bfloat16 on a CPU that has instructions for it, which is several times faster.
+
+    Only hidden layers go inside: the first and last must resolve the smallest noise level.
+    """
+    if like.is_cpu and NATIVE_BFLOAT16:
+        return torch.autocast("cpu", torch.bfloat16)
+    return nullcontext()
+
+
+def zeroed(layer: nn.Linear) -> nn.Linear:
+    """Start a layer at zero, so that an untrained network changes nothing."""
+    nn.init.zeros_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer

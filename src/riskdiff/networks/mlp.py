@@ -1,0 +1,26 @@
+"""The default backbone for tables."""
+
+from torch import Tensor, nn
+
+from riskdiff.batch import Layout
+from riskdiff.networks.base import Backbone, LevelEmbedding, mixed_precision, zeroed
+
+
+class MLP(Backbone):
+    """A residual perceptron over the whole row."""
+
+    def __init__(
+        self, layout: Layout, inputs: int = 1, outputs: int = 1, width: int = 256, depth: int = 4
+    ) -> None:
+        super().__init__()
+        self.read = nn.Linear(inputs * layout.cells, width)
+        self.level = LevelEmbedding(width)
+        self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(depth))
+        self.write = zeroed(nn.Linear(width, outputs * layout.cells))
+
+    def forward(self, channels: Tensor, level: Tensor) -> Tensor:
+        hidden = self.read(channels.flatten(1)) + self.level(level)
+        with mixed_precision(hidden):
+            for layer in self.layers:
+                hidden = hidden + layer(nn.functional.silu(hidden))
+        return self.write(nn.functional.silu(hidden)).unflatten(1, (-1, channels.shape[2]))

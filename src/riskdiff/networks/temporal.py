@@ -1,0 +1,55 @@
+"""The default backbone for series."""
+
+import torch
+from torch import Tensor, nn
+
+from riskdiff.batch import Layout
+from riskdiff.networks.base import Backbone, LevelEmbedding, mixed_precision, zeroed
+
+
+class Temporal(Backbone):
+    """Dilated convolutions along the hours, with the variables as channels.
+
+    Each block also sees the mean over all hours, since much of a series is its patient's own
+    level and variability. A table is read as a series of one hour.
+    """
+
+    steps = 5_000
+
+    def __init__(
+        self, layout: Layout, inputs: int = 1, outputs: int = 1, width: int = 64, depth: int = 5
+    ) -> None:
+        super().__init__()
+        self.hours = layout.cells // layout.shape[0]
+        self.read = nn.Linear(inputs * layout.shape[0], width)
+        self.position = nn.Parameter(torch.zeros(self.hours, width))
+        self.level = LevelEmbedding(width)
+        self.blocks = nn.ModuleList(Block(width, dilation=2 ** (i % 4)) for i in range(depth))
+        self.write = zeroed(nn.Linear(width, outputs * layout.shape[0]))
+
+    def forward(self, channels: Tensor, level: Tensor) -> Tensor:
+        rows, _, cells = channels.shape
+        hidden = self.read(channels.reshape(rows, -1, self.hours).mT) + self.position
+        embedded = self.level(level)
+        with mixed_precision(hidden):
+            for block in self.blocks:
+                hidden = block(hidden, embedded)
+        return self.write(hidden).mT.reshape(rows, -1, cells)
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, dilation: int) -> None:
+        super().__init__()
+        self.convolve = nn.Conv2d(
+            width, width, (1, 3), padding=(0, dilation), dilation=(1, dilation)
+        )
+        self.summary = nn.Sequential(
+            nn.Linear(2 * width, width), nn.SiLU(), nn.Linear(width, 2 * width)
+        )
+        self.mix = nn.Linear(width, width)
+
+    def forward(self, hidden: Tensor, level: Tensor) -> Tensor:
+        # A 2-d convolution reads (rows, hours, width) in place, as channels-last; a 1-d one copies.
+        local = self.convolve(hidden.mT[:, :, None])[:, :, 0].mT
+        scale, shift = self.summary(torch.cat([hidden.mean(1), level], 1))[:, None].chunk(2, 2)
+        return hidden + self.mix(nn.functional.silu(torch.addcmul(shift, local, 1 + scale)))

@@ -1,0 +1,130 @@
+"""Noise families. A cell's noise is its risk r times an independent draw at unit scale."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.distributions import Gamma
+
+
+class Noise(ABC):
+    """A symmetric family. A new one needs only `characteristic` and `sample`."""
+
+    heavy_tailed = True
+    """Whether a noisy value can land so far out that it says nothing of the data's range."""
+
+    @abstractmethod
+    def characteristic(self, y: Tensor) -> Tensor:
+        """φ(y) = E[exp(i·y·ε)] at unit scale."""
+
+    @abstractmethod
+    def sample(self, shape: tuple[int, ...]) -> Tensor:
+        """Draw at unit scale."""
+
+    def weight(self, y: Tensor) -> Tensor:
+        """One cell's factor of Ω in Eq. 14. A Gaussian keeps every family's integrals finite."""
+        return (-0.5 * y**2).exp()
+
+    def psi(self, risk: Tensor) -> Tensor:
+        """ψ(r) = c·r², the variance that the noise best stands in for; Theorem 5's Ψ is −u²·ψ."""
+        return self.coefficient(risk.shape[-1]) * risk**2
+
+    def coefficient(self, cells: int) -> float:
+        """Theorem 5. Its linear system has one unknown, as Ω and φ are products over the cells."""
+        weight, y, log_phi = self.quadrature
+        y2, y4 = (weight @ y**2).item(), (weight @ y**4).item()
+        cross, mean = (weight @ (y**2 * log_phi)).item(), (weight @ log_phi).item()
+        return -2 * (cross + (cells - 1) * y2 * mean) / (y4 + (cells - 1) * y2**2)
+
+    @cached_property
+    def quadrature(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Weights that sum to one under Ω, their nodes y > 0, and ln |φ(y)| there."""
+        y = (torch.arange(10_000, dtype=torch.float64) + 0.5) / 200
+        weight = self.weight(y)
+        log_phi = self.characteristic(y).abs().clamp(min=1e-300).log()
+        return weight / weight.sum(), y, log_phi
+
+    def variance_given(self, residual: Tensor) -> Tensor:
+        """Read ε as N(0, s²) with a random s², and draw s² given ε = `residual`.
+
+        `xd` and `posterior` use it. A family that does not define it is taken for the Gaussian
+        that Theorem 5 finds nearest.
+        """
+        return torch.full_like(residual, self.coefficient(1))
+
+
+class Gaussian(Noise):
+    """r is the standard deviation."""
+
+    heavy_tailed = False
+
+    def characteristic(self, y: Tensor) -> Tensor:
+        return (-0.5 * y**2).exp()
+
+    def sample(self, shape: tuple[int, ...]) -> Tensor:
+        return torch.randn(shape)
+
+    def coefficient(self, cells: int) -> float:
+        return 1.0
+
+
+class Laplace(Noise):
+    """r is the scale b."""
+
+    heavy_tailed = False
+
+    def characteristic(self, y: Tensor) -> Tensor:
+        return 1 / (1 + y**2)
+
+    def sample(self, shape: tuple[int, ...]) -> Tensor:
+        return torch.empty(shape).exponential_() - torch.empty(shape).exponential_()
+
+    def variance_given(self, residual: Tensor) -> Tensor:
+        # 1/s² is inverse Gaussian; this is the draw of Michael, Schucany and Haas, inverted.
+        size, half = residual.abs(), torch.randn_like(residual) ** 2 / 2
+        root = (size + half + (half * (half + 2 * size)).sqrt()).clamp(min=1e-12)
+        return torch.where(torch.rand_like(size) * (root + size) <= root, root, size**2 / root)
+
+
+class StudentT(Noise):
+    """r is the scale, and `df` the degrees of freedom."""
+
+    def __init__(self, df: float = 3.0) -> None:
+        self.df = float(df)
+
+    def characteristic(self, y: Tensor) -> Tensor:
+        # ε is N(0, 1/λ) with λ ~ Gamma(df/2, df/2): average that Gaussian's φ over ln λ.
+        log_precision = torch.linspace(-25, 10, 700, dtype=y.dtype)
+        weight = (self.df / 2 * (log_precision - log_precision.exp())).softmax(0)
+        return (-0.5 * y[..., None] ** 2 / log_precision.exp()).exp() @ weight
+
+    def sample(self, shape: tuple[int, ...]) -> Tensor:
+        return torch.distributions.StudentT(self.df).sample(shape)
+
+    def variance_given(self, residual: Tensor) -> Tensor:
+        return (
+            1 / Gamma((self.df + 1) / 2, (self.df + residual**2) / 2, validate_args=False).sample()
+        )
+
+
+class Cauchy(StudentT):
+    """r is the half width at half height."""
+
+    def __init__(self) -> None:
+        super().__init__(df=1.0)
+
+    def characteristic(self, y: Tensor) -> Tensor:
+        return (-y.abs()).exp()
+
+    def sample(self, shape: tuple[int, ...]) -> Tensor:
+        return (math.pi * (torch.rand(shape) - 0.5)).tan()
+
+    def weight(self, y: Tensor) -> Tensor:
+        """|φ|, as in the proof of Corollary 5."""
+        return self.characteristic(y)
+
+    def coefficient(self, cells: int) -> float:
+        """Corollary 5, with its right-hand matrix transposed back."""
+        return (cells + 2) / (cells + 5)
