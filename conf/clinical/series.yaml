@@ -1,0 +1,11 @@
+# The options that every series data set has.
+hours: 48  # the window is [0, hours), counted from the start of each stay
+step: 1  # hours in one cell
+variables: 5  # so many of the highest variance, a list of names, or null for all
+min_share: 0.8  # the share of stays that must have a variable for it to be ranked by variance
+validation: 0.1  # shares of the people
+reference: 0.2
+exact_readings: true  # false: the GP smooths the hours that have a reading too
+private: true  # keep real series out of figures, reports and W&B
+batch_size: 128
+seed: ${seed}

@@ -1,0 +1,10 @@
+# Your own CSV or Parquet file with the columns id, time (hours), variable and value.
+defaults:
+  - /clinical/series@_here_
+  - _self_
+  - override /backbone@_global_.backbone: temporal
+
+_target_: riskdiff.data.series.EventsData
+path: null
+variables: null
+validation: 0.05
