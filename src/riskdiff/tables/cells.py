@@ -1,0 +1,109 @@
+"""What the cells of one column mean, whether they arrive as text or typed."""
+
+import re
+from collections.abc import Collection
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_bool_dtype, is_complex_dtype, is_numeric_dtype
+
+from riskdiff.errors import InputError
+
+TEXT = pd.StringDtype("pyarrow")
+NUMBER = r"[-+−]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[-+−]?(?i:inf|infinity)"
+
+ALWAYS_MISSING = ("", "?", "n/a", "#n/a", "nan", "null", "<na>", "\\n")
+MISSING = (*ALWAYS_MISSING, "na", "n.a.", "none", "nil", "nat", "missing", ".", "-", "--", "–", "—")
+"""Spellings of a gap among numbers, dates and booleans. A category may bear the later ones."""
+
+
+def refuse(column: pd.Series, bad: np.ndarray | pd.Series, problem: str) -> None:
+    """Raise an error that names the first bad cell, if there is one."""
+    positions = np.flatnonzero(bad)
+    if len(positions):
+        cell = column.iloc[positions[0]]
+        # The reader names its index after the file, so that a place reads "table.csv, line 7".
+        place = f"{column.index.name or 'row'} {column.index[positions[0]]}"
+        raise InputError(f"{place}, column {column.name!r}: {str(cell)[:60]!r} {problem}")
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    return is_numeric_dtype(column) and not (is_bool_dtype(column) or is_complex_dtype(column))
+
+
+def is_number(cell: str) -> bool:
+    return re.fullmatch(NUMBER, cell) is not None
+
+
+def text(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
+    """Return trimmed text, with every spelling of a gap as NA."""
+    cells = column.astype(TEXT).str.strip()
+    return cells.mask(cells.str.lower().isin(MISSING) | cells.isin(missing))
+
+
+def matches(cells: pd.Series, pattern: str) -> np.ndarray:
+    return cells.str.fullmatch(f"(?:{pattern})").to_numpy(dtype=bool, na_value=False)
+
+
+def label(value: object) -> str:
+    """Return the text by which a level is known, so that 3, 3.0 and "3" are one level."""
+    if isinstance(value, Real) and not isinstance(value, bool) and float(value).is_integer():
+        return str(int(value))  # type: ignore[call-overload]
+    return str(value)
+
+
+def labels(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
+    """Return each cell's level as text, or NaN."""
+    try:
+        codes, levels = pd.factorize(column)
+    except (TypeError, NotImplementedError):  # Cells that are lists or dicts.
+        codes, levels = pd.factorize(column.map(str, na_action="ignore"))
+    names = [label(level) for level in levels]
+    kept = [np.nan if n.strip().lower() in ALWAYS_MISSING or n in missing else n for n in names]
+    cells = np.array([*kept, np.nan], dtype=object)[codes]
+    return pd.Series(cells, index=column.index, name=column.name, dtype=object)
+
+
+def numbers(column: pd.Series, missing: Collection[str] = ()) -> np.ndarray:
+    """Return finite float64 values, with NaN for a gap."""
+    if holds_numbers(column):
+        values = column.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+    else:
+        cells = text(column, missing)
+        refuse(column, cells.notna() & ~matches(cells, NUMBER), "is not a number. Correct it.")
+        plain = cells.str.replace("−", "-").astype("float64[pyarrow]")
+        values = plain.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+    sentinels = pd.to_numeric(list(missing), errors="coerce")
+    values[np.isin(values, sentinels)] = np.nan
+    refuse(column, np.isinf(values), "is infinite. Correct it, or leave the cell empty.")
+    return values
+
+
+def parse_dates(cells: pd.Series, date_format: str) -> pd.Series:
+    """Return UTC times without a zone, and NaT for text of another form."""
+    return pd.to_datetime(cells, format=date_format, errors="coerce", utc=True).dt.tz_localize(None)
+
+
+def dates(column: pd.Series, date_format: str | None, missing: Collection[str] = ()) -> np.ndarray:
+    """Return datetime64[us] values, with NaT for a gap."""
+    if column.dtype.kind == "M":
+        return pd.DatetimeIndex(column).tz_localize(None).to_numpy(dtype="datetime64[us]")
+    cells, date_format = text(column, missing), date_format or "ISO8601"
+    try:
+        times = parse_dates(cells, date_format)
+    except ValueError as error:
+        raise InputError(f"Column {column.name!r}: correct its date_format ({error}).") from None
+    refuse(
+        column,
+        cells.notna() & times.isna(),
+        f"is not a date of the form {date_format}. Correct it, or the schema's date_format.",
+    )
+    return times.to_numpy(dtype="datetime64[us]")
+
+
+def blank_rows(frame: pd.DataFrame) -> np.ndarray:
+    blank = np.ones(len(frame), dtype=bool)
+    for _, column in frame.items():
+        blank[blank] = labels(column[blank]).isna()
+    return blank

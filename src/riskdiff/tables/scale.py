@@ -1,0 +1,101 @@
+"""The scale, precision and support of one measured quantity."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+ENOUGH_EXACT = 30
+MAX_DECIMALS = 15
+
+
+def trusted(values: np.ndarray, risks: np.ndarray) -> np.ndarray:
+    """Return the values that show precision and sign: the exact ones, if there are enough."""
+    exact = values[risks == 0]
+    # Where noise grows with the value only zeros are exact, and they say nothing of the rest.
+    return exact if np.count_nonzero(exact) >= ENOUGH_EXACT else values
+
+
+@dataclass(frozen=True)
+class Scale:
+    """z = (warp(value) − centre) / spread, where warp is the identity or asinh(value / pivot)."""
+
+    centre: float
+    spread: float
+    pivot: float | None
+    low: float
+    high: float
+    decimals: int | None
+
+    @classmethod
+    def fit(cls, values: np.ndarray, risks: np.ndarray, decimals: int | None) -> Self:
+        """Learn from observed values, which may all be noisy, with heavy tails."""
+        pivot = _pivot(values, risks)
+        warped = values if pivot is None else np.arcsinh(values / pivot)
+        step = 0.0 if decimals is None else 10.0**-decimals
+        spread = _spread(warped, risks == 0)
+        if pivot is None:
+            spread = max(spread, step / 2)  # A rare flag must not become an outlier.
+        low, high = values.min(), values.max()
+        if (least := trusted(values, risks).min()) >= 0:
+            low = max(low, min(least, step))
+        if decimals is not None:
+            low, high = np.round([low, high], decimals)
+        centre = float(np.median(warped))
+        return cls(centre, spread or abs(centre) or 1.0, pivot, float(low), float(high), decimals)
+
+    @property
+    def step(self) -> float:
+        return 0.0 if self.decimals is None else 10.0**-self.decimals
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        warped = values if self.pivot is None else np.arcsinh(values / self.pivot)
+        return (warped - self.centre) / self.spread
+
+    def encode_risk(self, values: np.ndarray, risks: np.ndarray) -> np.ndarray:
+        if self.pivot is None:
+            return risks / self.spread
+        # Unlike the slope, the width of the error bar stays honest when the bar reaches zero.
+        return (self.encode(values + risks) - self.encode(values - risks)) / 2
+
+    def decode(self, z: np.ndarray) -> np.ndarray:
+        """Return values of the data's precision, within its support."""
+        warped = z.clip(*self.encode(np.array([self.low, self.high]))) * self.spread + self.centre
+        values = warped if self.pivot is None else np.sinh(warped) * self.pivot
+        return self.round(values).clip(self.low, self.high) + 0.0  # Adding 0 turns -0 into 0.
+
+    def round(self, values: np.ndarray) -> np.ndarray:
+        return values if self.decimals is None else values.round(self.decimals)
+
+
+def count_decimals(values: np.ndarray, tolerance: float = 1e-15) -> int | None:
+    """Return the fewest decimals that write every value, or None if they use all their digits."""
+    for decimals in range(MAX_DECIMALS + 1):
+        values = values[~np.isclose(values.round(decimals), values, rtol=tolerance, atol=0)]
+        if not len(values):
+            return decimals
+    return None
+
+
+def _spread(values: np.ndarray, exact: np.ndarray) -> float:
+    """Return the standard deviation after pulling in what only wild noise can explain."""
+    low, centre, high = np.quantile(values, [0.1, 0.5, 0.9])
+    reach = 4 * (high - low) / 2.563  # The deciles of a Gaussian are 2.563 σ apart.
+    limits = [centre - reach, centre + reach]
+    if exact.any():
+        limits.extend(np.quantile(values[exact], [0.005, 0.995]))
+    winsorised = values.clip(min(limits), max(limits))
+    return float(next((v.std() for v in (winsorised, values) if np.ptp(v)), 0))
+
+
+def _pivot(values: np.ndarray, risks: np.ndarray) -> float | None:
+    """Return where a log scale turns linear, or None for a column that is best left linear.
+
+    Noise that is large beside the values is additive only on the linear scale, so such a column
+    stays there however skewed it is.
+    """
+    sizes, risks = np.abs(values[values != 0]), risks[values != 0]
+    if len(sizes) < ENOUGH_EXACT or (risks > sizes).mean() > 0.1:
+        return None
+    least, typical, large, largest = np.quantile(sizes, [0.05, 0.5, 0.95, 0.99])
+    return float(least) if large > 5 * typical and largest > 25 * typical else None
