@@ -54,7 +54,7 @@ def _distances(rows: Batch, donors: Batch) -> Tensor:
 
 
 def _median(values: Tensor) -> Batch:
-    """Summarise `values`, (rows, neighbours, cells). Of an even count, take the middle two's mean."""
+    """Summarise `values`, (rows, neighbours, cells). `Tensor.median` would lean low."""
     median = values.quantile(0.5, dim=1)
     return Batch(median, (values - median[:, None]).abs().quantile(0.5, dim=1))
 

@@ -1,0 +1,164 @@
+"""Read a folder of runs, and work out what tells them apart."""
+
+import json
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+import yaml
+
+from riskdiff.errors import InputError
+
+FORMAT = 1
+"""The newest version of run.json that is understood."""
+
+GROUPS = ("data", "method", "sde", "backbone", "noise", "corruption", "sampler", "experiment")
+PROBLEM_GROUPS = {"data", "corruption", "noise", "experiment"}
+"""Options under these change the problem. `noise` does, being what a corruption injects."""
+IRRELEVANT_GROUPS = {"seed", "hydra", "logger"}
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    name: str
+    status: str
+    message: str
+    seed: int
+    private: bool
+    options: dict[str, str]
+    """The option chosen in each group, and each override as it was typed."""
+    config: dict[str, Any]
+    metrics: dict[str, float]
+
+    def option(self, key: str) -> str | None:
+        """Prefer the resolved value, which is there even where the key was left at its default."""
+        value: Any = self.config
+        for part in key.split("."):
+            value = value.get(part) if isinstance(value, dict) else None
+        if key in GROUPS or value is None or isinstance(value, dict):
+            return self.options.get(key)
+        return str(value)
+
+    def table(self, name: str) -> pd.DataFrame | None:
+        """Return one of the run's CSV files, if it has a readable one."""
+        try:
+            return pd.read_csv(self.folder / name)
+        except (FileNotFoundError, ValueError):
+            return None
+
+
+class Label(NamedTuple):
+    """A data set or a method, with the options that set it apart from others of that name."""
+
+    name: str
+    details: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name} ({', '.join(self.details)})" if self.details else self.name
+
+    def order(self) -> list[str | float]:
+        """Sort numbers by value, so that level=2 comes before level=10."""
+        parts = re.split(r"(\d+(?:\.\d+)?)", str(self))
+        return [float(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+class Sweep:
+    """Runs, grouped by problem and by model so that only seeds are ever averaged."""
+
+    def __init__(self, runs: list[Run]) -> None:
+        self.runs = runs
+        keys = dict.fromkeys([*GROUPS, *sorted({key for run in runs for key in run.options})])
+        self.keys = [key for key in keys if _group(key) not in IRRELEVANT_GROUPS]
+
+        # What differs only between data sets, such as their default backbone, separates nothing.
+        by_data = defaultdict(list)
+        for run in runs:
+            by_data[run.option("data")].append(run)
+        varied = {data: self._varied(some) for data, some in by_data.items()}
+        anywhere = [key for key in self.keys if any(key in keys for keys in varied.values())]
+        model_keys = [key for key in anywhere if _group(key) not in PROBLEM_GROUPS]
+
+        self.cells: dict[tuple[Label, Label], list[Run]] = defaultdict(list)
+        for run in sorted(runs, key=lambda run: run.seed):
+            problem_keys = [k for k in varied[run.option("data")] if _group(k) in PROBLEM_GROUPS]
+            problem, model = _label(run, "data", problem_keys), _label(run, "method", model_keys)
+            self.cells[problem, model].append(run)
+        self.problems = sorted({problem for problem, _ in self.cells}, key=Label.order)
+        self.models = sorted({model for _, model in self.cells}, key=Label.order)
+
+    def finished(self, problem: Label, model: Label) -> list[Run]:
+        return [run for run in self.cells.get((problem, model), []) if run.status == "done"]
+
+    def shared(self, runs: list[Run]) -> list[str]:
+        """Return the options that all of `runs` have in common, as `key=value`."""
+        varied = self._varied(runs)
+        return _details(runs[0], [key for key in self.keys if key not in varied])
+
+    def results(self) -> pd.DataFrame:
+        """Return one row for each run."""
+        return pd.DataFrame(
+            {key: run.option(key) for key in self.keys}
+            | {"seed": run.seed, "status": run.status, "run": run.name}
+            | run.metrics
+            for run in self.runs
+        )
+
+    def _varied(self, runs: list[Run]) -> list[str]:
+        return [key for key in self.keys if len({run.option(key) for run in runs}) > 1]
+
+
+def read_runs(folder: Path) -> tuple[list[Run], dict[str, str]]:
+    """Return the runs at any depth under `folder`, and why any others cannot be read."""
+    runs, unreadable = [], {}
+    for file in sorted(folder.rglob("run.json")):
+        relative = file.parent.relative_to(folder)
+        if any(part.startswith(".") for part in relative.parts):
+            continue
+        name = relative.as_posix() if relative.parts else folder.resolve().name
+        try:
+            runs.append(_read(file.parent, name))
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, yaml.YAMLError) as error:
+            unreadable[name] = f"{type(error).__name__}: {error}"
+    if not runs:
+        reasons = "".join(f"\n  {name}: {reason}" for name, reason in unreadable.items())
+        raise InputError(
+            f"{folder} holds no readable run. Name a folder that `riskdiff train` wrote.{reasons}"
+        )
+    return runs, unreadable
+
+
+def _read(folder: Path, name: str) -> Run:
+    record = json.loads((folder / "run.json").read_bytes())
+    if record["format"] > FORMAT:
+        raise InputError("a newer riskdiff wrote this run; upgrade to read it")
+    typed = (override.lstrip("+").partition("=") for override in record["overrides"])
+    options = {key: value for key, _, value in typed} | record["choices"]
+    done = record["status"] == "done"
+    metrics = json.loads((folder / "metrics.json").read_bytes()) if done else {}
+    return Run(
+        folder,
+        name,
+        status=record["status"],
+        message=record.get("message") or "",
+        seed=int(record["seed"]),
+        private=bool(record.get("private")),
+        options={key: str(value) for key, value in options.items() if value is not None},
+        config=yaml.safe_load((folder / "config.yaml").read_bytes()),
+        metrics={key: float(value) for key, value in metrics.items() if value is not None},
+    )
+
+
+def _group(key: str) -> str:
+    return re.split(r"[./@]", key.lstrip("~"))[0]
+
+
+def _label(run: Run, group: str, keys: list[str]) -> Label:
+    return Label(str(run.option(group)), tuple(_details(run, [k for k in keys if k != group])))
+
+
+def _details(run: Run, keys: list[str]) -> list[str]:
+    return [f"{key}={run.option(key)}" for key in keys if run.option(key) is not None]
