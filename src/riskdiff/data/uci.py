@@ -45,7 +45,7 @@ class Telemonitoring(UciTable):
 
 
 class Mushroom(UciTable):
-    """Only categories. The `?` of `stalk_root` is a level like any other."""
+    """Only categories. The `?` of `stalk_root` becomes the level `unknown`, not a gap."""
 
     def load(self) -> pd.DataFrame:
         names = """
@@ -54,7 +54,7 @@ class Mushroom(UciTable):
             stalk_surface_below_ring stalk_color_above_ring stalk_color_below_ring veil_type
             veil_color ring_number ring_type spore_print_color population habitat
         """
-        return self.read(names=names.split(), dtype="category")
+        return self.read(names=names.split()).replace("?", "unknown").astype("category")
 
 
 class BreastCancer(BenchmarkData):

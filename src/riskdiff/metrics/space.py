@@ -7,6 +7,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+MAX_LEVELS = 32
+"""A column's rarer levels share one point, as do those that the reference lacks."""
+
 
 class Space:
     """Turns tables into points, on a scale that the reference rows alone decide.
@@ -19,7 +22,7 @@ class Space:
     def __init__(self, reference: pd.DataFrame) -> None:
         self.numbers = reference.select_dtypes(["number", "datetime", "datetimetz"]).columns
         self.levels = {
-            name: np.array(sorted(set(column.astype(str))), dtype=object)
+            name: column.astype(str).value_counts().index[:MAX_LEVELS]
             for name, column in reference.drop(columns=self.numbers).items()
         }
         values = self._values(reference)
@@ -29,7 +32,7 @@ class Space:
     def __call__(self, table: pd.DataFrame) -> Tensor:
         blocks = [(self._values(table) - self.mean) / self.scale]
         for name, levels in self.levels.items():
-            codes = pd.Index(levels).get_indexer(table[name].astype(str))
+            codes = levels.get_indexer(table[name].astype(str))
             blocks.append((codes[:, None] == np.arange(len(levels))) / math.sqrt(2))
         return torch.tensor(np.hstack(blocks), dtype=torch.float32)
 

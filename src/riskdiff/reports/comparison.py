@@ -13,6 +13,8 @@ LOWER, HIGHER, NEITHER = 1, -1, 0
 METRICS = {
     "wasserstein": ("Exact 1-Wasserstein distance to held-out rows. Lower is better.", LOWER),
     "auc": ("How well a detector tells samples from held-out rows. 0.5 is best.", LOWER),
+    "observed_auc": ("The detector's AUC on measured readings alone. 0.5 is best.", LOWER),
+    "observed_wasserstein": ("Distance to measured readings. Lower is better.", LOWER),
     "outside": ("Share of samples outside the three-sigma circles. Lower is better.", LOWER),
     "sliced_wasserstein": ("Sliced 1-Wasserstein distance. Lower is better.", LOWER),
     "frechet": ("Squared Fréchet distance between fitted Gaussians. Lower is better.", LOWER),

@@ -12,6 +12,7 @@ from riskdiff.batch import Batch
 from riskdiff.codec import Codec
 from riskdiff.data.base import RiskData
 from riskdiff.data.benchmark import BenchmarkData, Tables
+from riskdiff.data.series import SeriesData
 from riskdiff.errors import DivergedError
 from riskdiff.files import atomic
 from riskdiff.methods.base import Method
@@ -22,6 +23,8 @@ from riskdiff.reports import figures
 from riskdiff.reports.series import series_figures
 from riskdiff.samplers import Sampler
 from riskdiff.seeds import seeded
+from riskdiff.tables.codec import TableCodec
+from riskdiff.tables.measures import DateCoder
 
 log = logging.getLogger(__name__)
 
@@ -55,12 +58,16 @@ def evaluate(
                 "The samples were not compared with held-out rows: that needs %d of each.", needed
             )
             return scores
-        scores = _compare(generated, _real_tables(data), data, folder) | scores
-        if _is_series(codec):
+        real = Tables(*(_comparable(table, codec) for table in _real_tables(data)))
+        scores = _compare(_comparable(generated, codec), real, data, folder) | scores
+        if isinstance(data, BenchmarkData):
+            floors = data.extra_metrics(data.tables.clean_train)
+            scores |= {f"floor_{name}": value for name, value in floors.items()}
+        if isinstance(data, SeriesData):
             valid = codec.encode(generated).x
-            scores |= series_metrics(valid, data.splits.reference, codec.layout)
+            scores |= series_metrics(valid, data.splits.reference, codec.layout) | data.facts
             series_figures(valid, data, folder / "figures")
-    return scores | data.facts
+    return scores
 
 
 def _real_tables(data: RiskData) -> Tables:
@@ -68,62 +75,61 @@ def _real_tables(data: RiskData) -> Tables:
     splits = data.splits
 
     def completed(rows: Batch) -> pd.DataFrame:
-        some = rows.take(
-            torch.randperm(rows.rows)[:MAX_ROWS] if rows.rows > MAX_ROWS else slice(None)
-        )
+        some = rows.take(slice(None, None, rows.rows // MAX_ROWS + 1))
         return splits.codec.decode(data.impute(some).x)
 
     if isinstance(data, BenchmarkData):
-        # Decoding would pull these rows into the range of the damaged ones.
-        tables = Tables(*(table.head(MAX_ROWS) for table in data.tables))
-        shown = tables.train[tables.reference.columns].head(figures.POINTS)
-        guessed = completed(splits.train.take(slice(figures.POINTS)))
-        return tables._replace(train=shown.astype(object).where(shown.notna(), guessed))
+        # Encoding and decoding these rows would pull them into the range of the damaged ones.
+        guesses = completed(splits.train.take(slice(figures.POINTS)))
+        shown = data.tables.train.head(figures.POINTS)[guesses.columns].fillna(guesses)
+        return data.tables._replace(train=shown)
     train = completed(splits.train)
     clean = train if splits.clean_train is None else completed(splits.clean_train)
     return Tables(train, clean, completed(splits.validation), completed(splits.reference))
 
 
+def _comparable(table: pd.DataFrame, codec: Codec) -> pd.DataFrame:
+    """Return a shuffled row for each example: a table's modelled columns, or a series' cells."""
+    if not isinstance(codec, TableCodec):
+        table = pd.DataFrame(codec.encode(table).x.numpy())
+    table = table.sample(min(len(table), MAX_ROWS), random_state=0, ignore_index=True)
+    if isinstance(codec, TableCodec):
+        table = table[list(codec.coders)]
+        for name, coder in codec.coders.items():
+            if isinstance(coder, DateCoder):
+                table[name] = coder.times(coder.read(table[name]))
+    return table
+
+
 def _compare(
     generated: pd.DataFrame, real: Tables, data: RiskData, folder: Path
 ) -> dict[str, float]:
-    codec = data.splits.codec
-
-    def wide(table: pd.DataFrame) -> pd.DataFrame:
-        """One row for each example, as a table has already."""
-        return pd.DataFrame(codec.encode(table).x.numpy()) if _is_series(codec) else table
-
-    space = Space(wide(real.reference))
-    made, clean, reference = (
-        space(wide(table).head(MAX_ROWS)) for table in (generated, real.clean_train, real.reference)
-    )
+    space = Space(real.reference)
+    made, clean, reference = space(generated), space(real.clean_train), space(real.reference)
     # The estimates depend on the number of rows, so the samples and the floor get the same.
     rows = min(len(made), len(clean))
     scores, curve = _distances(made[:rows], reference)
     floors, floor_curve = _distances(clean[:rows], reference)
-    floors |= data.extra_metrics(real.clean_train)
 
     nearness = metrics.NearTrain(clean)
     scores["near_train"] = nearness.between(made, reference)
-    if data.splits.validation.rows >= nearness.min_rows:
-        floors["near_train"] = nearness.between(space(wide(real.validation)), reference)
+    if len(real.validation) >= nearness.min_rows:
+        floors["near_train"] = nearness.between(space(real.validation), reference)
 
     curves = pd.DataFrame(
         torch.stack([*curve, *floor_curve], dim=1).numpy(),
         columns=["precision", "recall", "floor_precision", "floor_recall"],
     )
+    pictures = folder / "figures"
     _write(curves, folder / "prd.csv")
-    figures.prd_figure(curves, folder / "figures" / "prd.png")
-
+    figures.prd_figure(curves, pictures / "prd.png")
     if not data.private:
         sets = {"training": real.train, "reference": real.reference, "generated": generated}
-        points = figures.project({name: wide(table) for name, table in sets.items()}, space)
+        points = figures.project(sets, space)
         _write(points, folder / "projection.csv")
-        figures.samples_figure(points, folder / "figures" / "samples.png")
-        if not _is_series(codec):
-            figures.marginals_figure(
-                generated, real.reference, folder / "figures" / "marginals.png"
-            )
+        figures.samples_figure(points, pictures / "samples.png")
+        if not isinstance(data, SeriesData):
+            figures.marginals_figure(generated, real.reference, pictures / "marginals.png")
     return scores | {f"floor_{name}": value for name, value in floors.items()}
 
 
@@ -138,10 +144,6 @@ def _distances(rows: Tensor, reference: Tensor) -> tuple[dict[str, float], Curve
         "f8": curve.f_score(8),
         "f1_8": curve.f_score(1 / 8),
     }, curve
-
-
-def _is_series(codec: Codec) -> bool:
-    return len(codec.layout.shape) > 1
 
 
 def _write(table: pd.DataFrame, path: Path) -> None:

@@ -1,0 +1,89 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from riskdiff.data.corruption import CellNoise, Missing, RowNoise
+from riskdiff.errors import InputError
+from riskdiff.noise import Cauchy, Gaussian, Laplace
+from riskdiff.seeds import seeded
+
+NUMBERS, RISKS = ["small", "count"], ["small_err", "count_err"]
+
+
+@pytest.fixture
+def clean():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            "small": rng.normal(-5, 0.01, 5000),
+            "kind": pd.Categorical(rng.choice(["a", "b"], 5000)),
+            "count": rng.poisson(100, 5000),
+        }
+    )
+
+
+def test_missing_blanks_its_share_of_every_column_and_changes_nothing_else(clean):
+    damaged = Missing(0.3)(clean)
+    np.testing.assert_allclose(damaged.isna().mean(), 0.3, atol=0.02)
+    assert (damaged.eq(clean) | damaged.isna()).all(axis=None)
+    pd.testing.assert_frame_equal(Missing(0)(clean), clean)
+
+
+@pytest.mark.parametrize(("kind", "in_both"), [(RowNoise, 0.4), (CellNoise, 0.16)])
+def test_noise_hits_its_share_and_exactly_the_cells_with_a_risk(clean, kind, in_both):
+    before = clean.copy()
+    damaged = kind(noise=Gaussian(), share=0.4, level=0.5)(clean)
+    hit = damaged[RISKS].to_numpy() > 0
+    assert hit.mean() == pytest.approx(0.4, abs=0.02)
+    assert hit.all(axis=1).mean() == pytest.approx(in_both, abs=0.02)
+    assert (hit == (damaged[NUMBERS] != clean[NUMBERS])).all(axis=None)
+    assert damaged.kind.equals(clean.kind) and "kind_err" not in damaged
+    pd.testing.assert_frame_equal(clean, before)
+
+
+@pytest.mark.parametrize(
+    ("noise", "law"), [(Gaussian(), "norm"), (Cauchy(), "cauchy"), (Laplace(), "laplace")]
+)
+def test_errors_over_their_risks_follow_the_family(clean, noise, law):
+    damaged = CellNoise(noise=noise, share=1, level=0.5, spread=0.6, growth=0.5)(clean)
+    unit = (damaged[NUMBERS] - clean[NUMBERS]).to_numpy() / damaged[RISKS].to_numpy()
+    assert stats.kstest(unit.ravel(), law).pvalue > 0.001
+
+
+def test_scales_are_uniform_in_the_clean_column_s_deviations(clean):
+    damaged = CellNoise(noise=Gaussian(), share=1, level=0.5, spread=0.6)(clean)
+    levels = damaged[RISKS].to_numpy() / clean[NUMBERS].std().to_numpy()
+    assert stats.kstest(levels.ravel(), stats.uniform(0.2, 0.6).cdf).pvalue > 0.001
+
+
+def test_growth_raises_the_scale_with_the_value_and_keeps_its_mean(clean):
+    levels = CellNoise(noise=Gaussian(), share=1, level=0.5, growth=1)(clean).small_err
+    levels /= clean.small.std()
+    assert levels[clean.small.argsort()].is_monotonic_increasing
+    assert levels.agg(["min", "mean", "max"]).tolist() == pytest.approx([0, 0.5, 1], abs=1e-3)
+
+
+def test_risk_factor_changes_what_is_stated_and_not_the_values(clean):
+    def damage(factor):
+        with seeded(0):
+            return RowNoise(noise=Gaussian(), share=0.5, level=1, risk_factor=factor)(clean)
+
+    honest, doubled = damage(1), damage(2)
+    pd.testing.assert_frame_equal(doubled[NUMBERS], honest[NUMBERS])
+    pd.testing.assert_frame_equal(doubled[RISKS], 2 * honest[RISKS])
+
+
+def test_a_table_of_categories_stays_clean_and_says_so(clean, caplog):
+    damaged = RowNoise(noise=Gaussian(), share=1, level=1)(clean[["kind"]])
+    pd.testing.assert_frame_equal(damaged, clean[["kind"]])
+    assert "stays clean" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("share", 30), ("level", -1), ("level", "high"), ("spread", 2), ("risk_factor", np.inf)],
+)
+def test_a_bad_option_is_named(option, value):
+    with pytest.raises(InputError, match=f"corruption.{option} must be"):
+        CellNoise(**{"noise": Gaussian(), "share": 0.5, "level": 1, option: value})
