@@ -1,0 +1,186 @@
+"""A saved model: a folder of safetensors, JSON and YAML, from which no code is run."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import yaml
+from hydra.utils import instantiate
+from omegaconf import DictConfig, OmegaConf
+from safetensors.torch import load_model, save_model
+
+from riskdiff.codec import Codec
+from riskdiff.errors import InputError
+from riskdiff.files import atomic
+from riskdiff.methods.base import Method
+from riskdiff.samplers import Sampler
+from riskdiff.seeds import seeded
+from riskdiff.tables.codec import TableCodec
+
+FORMAT = 1
+MANIFEST = "model.json"
+CONFIG = "config.yaml"
+CODEC = "codec.json"
+WEIGHTS = "weights.safetensors"
+SCHEMA = "schema.yaml"
+REPORT = "report.html"
+FILES = {MANIFEST, CONFIG, CODEC, WEIGHTS, SCHEMA, REPORT}
+
+TRUSTED = (
+    "riskdiff.methods.",
+    "riskdiff.networks.",
+    "riskdiff.noise.",
+    "riskdiff.sde.",
+    "riskdiff.samplers.",
+    "riskdiff.guidance.",
+    "riskdiff.tables.codec.",
+    "riskdiff.clinical.codec.",
+)
+"""The modules whose classes a model may name. None of them touches a file or the network."""
+
+
+@dataclass(frozen=True)
+class Saved:
+    cfg: DictConfig
+    method: Method
+    sampler: Sampler
+    codec: Codec
+    report: str | None = None
+
+
+def save(
+    folder: Path, cfg: DictConfig, method: Method, codec: Codec, report: str | None = None
+) -> None:
+    """Write the whole folder or nothing. Of the config it keeps nothing about the data."""
+    check_destination(folder)
+    config = {key: OmegaConf.to_container(cfg[key], resolve=True) for key in ("method", "sampler")}
+    with atomic(folder.resolve()) as written:
+        written.mkdir()
+        save_model(method, str(written / WEIGHTS))
+        _write(written / CONFIG, yaml.safe_dump(config, sort_keys=False))
+        _write(written / CODEC, json.dumps(codec.state(), indent=1))
+        # safetensors makes its file private, which would keep a shared model from loading.
+        (written / WEIGHTS).chmod((written / CONFIG).stat().st_mode)
+        if isinstance(codec, TableCodec):
+            codec.schema.write(written / SCHEMA)
+        if report is not None:
+            _write(written / REPORT, report)
+        manifest = {
+            "format": FORMAT,
+            "riskdiff": version("riskdiff"),
+            "codec": f"{type(codec).__module__}.{type(codec).__qualname__}",
+            "weights_sha256": _sha256(written / WEIGHTS),
+        }
+        _write(written / MANIFEST, json.dumps(manifest, indent=1))
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse a path at which saving would destroy anything but an earlier model."""
+    nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file. A model is saved as a folder: choose another path.")
+    if folder.resolve() == Path.cwd():
+        raise InputError("A model needs a folder of its own, not the current one.")
+    names = {path.name for path in folder.iterdir()} if folder.exists() else set()
+    if names and _manifest(folder) is None:
+        raise InputError(f"{folder} is not empty and is not a riskdiff model. Choose another path.")
+    if others := sorted(names - FILES):
+        raise InputError(
+            f"Replacing the model in {folder} would delete {others[0]}, which is no part of it. "
+            "Move that, or choose another path."
+        )
+
+
+def load(folder: Path, trust: bool = False) -> Saved:
+    """Build the model on the CPU. With `trust`, it may name classes from outside riskdiff."""
+    manifest = _manifest(folder)
+    if manifest is None:
+        inner = f" Try {folder / 'model'}." if _manifest(folder / "model") else ""
+        problem = f"it has no valid {MANIFEST}" if folder.exists() else "it does not exist"
+        raise InputError(f"{folder} is not a riskdiff model: {problem}.{inner}")
+    if manifest["format"] > FORMAT:
+        raise InputError(
+            f"{folder} was saved by a newer riskdiff ({manifest['riskdiff']}), in format "
+            f"{manifest['format']}. This one reads format {FORMAT}: upgrade riskdiff."
+        )
+    try:
+        return _build(folder, manifest, trust)
+    except InputError as error:
+        raise InputError(f"Cannot load {folder}: {error}") from None
+    except Exception as error:  # A damaged file can fail in any of the libraries that read it.
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise InputError(
+            f"The model in {folder} is damaged ({type(error).__name__}: {cause}). "
+            "Copy it again, or fit it again."
+        ) from error
+
+
+def _build(folder: Path, manifest: dict[str, Any], trust: bool) -> Saved:
+    config = yaml.safe_load(_read(folder / CONFIG))
+    if not trust:
+        _check_targets([config, {"_target_": manifest["codec"]}])
+    if _sha256(folder / WEIGHTS) != manifest["weights_sha256"]:
+        raise ValueError(f"{WEIGHTS} does not match its checksum")
+    codec = resolve_name(manifest["codec"]).from_state(json.loads(_read(folder / CODEC)))
+    cfg = OmegaConf.create(config)
+    with seeded("load"):
+        method = instantiate(cfg.method, layout=codec.layout)
+    load_model(method, folder / WEIGHTS)
+    report = _read(folder / REPORT) if (folder / REPORT).exists() else None
+    return Saved(cfg, method.eval(), instantiate(cfg.sampler), codec, report)
+
+
+def _check_targets(config: Any) -> None:
+    for key, value in _leaves(config):
+        # An interpolation could spell any target, or read the environment.
+        if "${" in str(value) or (key == "_target_" and not _is_trusted(str(value))):
+            raise InputError(
+                f"it names {value!r}, which is not one of riskdiff's own classes, and loading it "
+                "would run that code. If you trust its source, pass --trust (trust=True in Python)."
+            )
+
+
+def _is_trusted(target: str) -> bool:
+    try:
+        named = resolve_name(target) if target.startswith(TRUSTED) else None
+    except (AttributeError, ImportError, ValueError):
+        return False
+    # A path may lead through one of our modules to anything that the module imports.
+    return isinstance(named, type) and f"{named.__module__}.".startswith(TRUSTED)
+
+
+def _leaves(node: Any, key: Any = None) -> Iterator[tuple[Any, Any]]:
+    if isinstance(node, dict):
+        for inner_key, value in node.items():
+            yield from _leaves(value, inner_key)
+    elif isinstance(node, list | tuple):
+        for value in node:
+            yield from _leaves(value, key)
+    else:
+        yield key, node
+
+
+def _manifest(folder: Path) -> dict[str, Any] | None:
+    try:
+        manifest = json.loads(_read(folder / MANIFEST))
+        return manifest if isinstance(manifest["format"], int) and manifest["riskdiff"] else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8")
+
+
+def _write(path: Path, text: str) -> None:
+    path.write_text(text, encoding="utf-8")
