@@ -3,6 +3,6 @@ max_steps: null  # null lets the method choose from the number of rows
 accelerator: auto
 devices: 1  # more than one trains with DDP
 precision: 32-true
-log_every_n_steps: 50
+log_every_n_steps: 100
 enable_progress_bar: true
 compile: null  # riskdiff's own: a torch.compile mode for the loss

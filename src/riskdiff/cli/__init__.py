@@ -3,11 +3,11 @@
 import argparse
 import logging
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.metadata import version
-from typing import TextIO
 
 from riskdiff.errors import RiskdiffError
 
@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Intermixed, so that overrides may come before, between and after the flags.
     args = parser.parse_intermixed_args(argv[1:])
     try:
-        with logging_to(sys.stderr):
+        with _plain_messages():
             command.run(args)
     except (RiskdiffError, OSError) as error:
         print(f"riskdiff {name}: {error}", file=sys.stderr)
@@ -43,14 +43,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 @contextmanager
-def logging_to(stream: TextIO) -> Iterator[None]:
-    """Show riskdiff's own log, and warnings, as plain lines."""
-    log, handler = logging.getLogger("riskdiff"), logging.StreamHandler(stream)
+def _plain_messages() -> Iterator[None]:
+    """Show riskdiff's own log, and warnings, as plain lines on standard error."""
+    log, handler = logging.getLogger("riskdiff"), logging.StreamHandler()
     level = log.level
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: log.warning("warning: %s", message)
+            yield
     finally:
         log.removeHandler(handler)
         log.setLevel(level)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -26,23 +25,29 @@ class Pieces(NamedTuple):
     sampler: "Sampler"
 
 
+def make(node: DictConfig, **arguments: Any) -> Any:
+    """Instantiate a `_target_` node with further arguments."""
+    with explained():
+        # Partial, or OmegaConf would turn the arguments into configs and interpolate their text.
+        target = instantiate(node, _partial_=True, _convert_="all")
+    try:
+        return target(**arguments)
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The options of {node._target_} cannot be used: {error}") from error
+
+
 def build(cfg: DictConfig, **data_arguments: Any) -> Pieces:
     """Load the data and make an untrained method for it. `data_arguments` go to the datamodule."""
     from riskdiff.seeds import seeded
 
-    with explained():
-        sampler = instantiate(cfg.sampler)
-        # Partial, so that OmegaConf never sees the caller's objects or interpolates their text.
-        make_data = instantiate(cfg.data, _partial_=True, _convert_="all")
-    try:
-        signature(make_data).bind(**data_arguments)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The data options do not fit {cfg.data._target_}: {error}") from error
+    sampler = make(cfg.sampler)
     with seeded(cfg.seed, "data"):
-        data = make_data(**data_arguments)
+        data = make(cfg.data, **data_arguments)
         layout = data.splits.codec.layout
-    with explained(), seeded(cfg.seed, "init"):
-        method = instantiate(cfg.method, layout=layout)
+    with seeded(cfg.seed, "init"):
+        method = make(cfg.method, layout=layout)
     return Pieces(data, method, sampler)
 
 
@@ -53,14 +58,15 @@ def train(
 
     With a `folder`, keep the loss curve and a checkpoint there, and resume from that checkpoint.
     """
-    from riskdiff.training.fit import default_steps, fit
-    from riskdiff.training.trainer import CHECKPOINT, make_trainer, quiet_lightning
+    from riskdiff.training.fit import fit
+    from riskdiff.training.trainer import find_checkpoint, make_trainer, quiet_lightning
 
     data, method, sampler = pieces
     with explained():
         options = instantiate(cfg.trainer, _convert_="all")
-    steps = options.pop("max_steps") or default_steps(method, data.splits.train.rows)
-    checkpoint = folder / CHECKPOINT if folder and (folder / CHECKPOINT).exists() else None
+    steps = options.pop("max_steps") or method.default_steps(data.splits.train.rows)
+    method.accelerate(options.pop("compile"))
+    checkpoint = find_checkpoint(folder) if folder else None
     with quiet_lightning():
         trainer = partial(make_trainer, folder=folder, loggers=loggers, **options)
         fit(method, data, sampler, trainer, steps=steps, seed=cfg.seed, checkpoint=checkpoint)

@@ -1,6 +1,6 @@
 """Composes configs without Hydra's global instance, which may belong to the calling program."""
 
-import logging
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,8 +17,6 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from riskdiff.config.locator import CONF, EXPERIMENTS
 from riskdiff.config.mistakes import check_values, explained
 from riskdiff.errors import InputError
-
-log = logging.getLogger(__name__)
 
 GROUPS = (
     "data",
@@ -55,7 +53,10 @@ class Composer:
                 node = OmegaConf.load(file)
             ConfigStore.instance().store(file.stem, node, group="experiment", package="_global_")
         search_path = create_config_search_path(str(CONF))
+        self.code_dirs: list[Path] = []
+        """Where the modules of a user's own `_target_`s are looked for, after Python's own path."""
         if config_dir is not None:
+            self.code_dirs = [config_dir.resolve(), Path.cwd()]
             _check_config_dir(config_dir)
             last = SearchPathQuery(provider="schema")
             search_path.prepend("command-line", f"file://{config_dir.resolve()}", anchor=last)
@@ -94,4 +95,7 @@ def _check_config_dir(folder: Path) -> None:
         raise InputError(f"--config-dir {folder} is not a folder.")
     for file in sorted(folder.rglob("*.yaml")):
         if (CONF / file.relative_to(folder)).exists():
-            log.warning("%s is ignored, because a built-in option has its name. Rename it.", file)
+            warnings.warn(
+                f"{file} is ignored, because a built-in option has its name. Rename it.",
+                stacklevel=3,
+            )

@@ -18,6 +18,8 @@ from omegaconf.errors import ConfigAttributeError, MissingMandatoryValue, OmegaC
 
 from riskdiff.errors import InputError, RiskdiffError
 
+COMPILE_MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+
 
 @contextmanager
 def explained(loader: ConfigLoader | None = None, overrides: Sequence[str] = ()) -> Iterator[None]:
@@ -43,6 +45,10 @@ def check_values(cfg: DictConfig) -> None:
         value = OmegaConf.select(cfg, key)
         if (key, value) != ("trainer.max_steps", None):
             check_count(key, value, least)
+    if (mode := cfg.trainer.get("compile")) not in (None, *COMPILE_MODES):
+        raise InputError(
+            f"There is no trainer.compile={mode}. {_suggest(str(mode), COMPILE_MODES)}"
+        )
 
 
 def check_count(key: str, value: object, least: int) -> None:

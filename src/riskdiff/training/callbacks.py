@@ -1,6 +1,6 @@
 """Callbacks that do nearly nothing on most steps, since a step takes only milliseconds."""
 
-import logging
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,6 @@ from rich.progress import (
 from riskdiff.files import atomic
 from riskdiff.training.losses import LOSS
 
-log = logging.getLogger(__name__)
-
 
 class SaveCheckpoint(Callback):
     """Keeps one checkpoint, which a kill at any moment leaves whole."""
@@ -29,6 +27,7 @@ class SaveCheckpoint(Callback):
     def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
         # Between steps, when every hook of the last one has run.
         every = min(max(trainer.max_steps // 20, 100), 5000)
+        every += -every % trainer.log_every_n_steps  # so that no logged mean spans a restart
         if trainer.global_step and trainer.global_step % every == 0:
             self._save(trainer)
 
@@ -43,21 +42,8 @@ class SaveCheckpoint(Callback):
             trainer.save_checkpoint(self.path, weights_only=False)  # joins in, but writes nothing
 
 
-class Accelerate(Callback):
-    """Compiles the loss inside the process that trains, as compiled code cannot be sent to one."""
-
-    def __init__(self, mode: str) -> None:
-        self.mode = mode
-
-    def on_train_start(self, _: Trainer, method: Any) -> None:
-        method.accelerate(self.mode)
-
-    def on_train_end(self, _: Trainer, method: Any) -> None:
-        method.accelerate(None)
-
-
 class ProgressBar(Callback):
-    """A bar on a terminal's standard error; anywhere else, a log line for each tenth of the run."""
+    """A bar on a terminal's standard error; anywhere else, a line for each tenth of the run."""
 
     bar: Progress | None = None
 
@@ -87,7 +73,7 @@ class ProgressBar(Callback):
         if self.bar:
             self.bar.update(self.task, completed=step, description=text)
         elif trainer.is_global_zero:
-            log.info("Step %d of %d  %s", step, steps, text)
+            print(f"Step {step} of {steps}  {text}", file=sys.stderr, flush=True)
 
     def on_train_end(self, *_: Any) -> None:
         if self.bar:

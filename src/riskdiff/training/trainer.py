@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from riskdiff.errors import InputError
-from riskdiff.training.callbacks import Accelerate, ProgressBar, SaveCheckpoint
+from riskdiff.training.callbacks import ProgressBar, SaveCheckpoint
 from riskdiff.training.losses import LossLogger
 
 CHECKPOINT = "last.ckpt"
@@ -23,16 +24,12 @@ def make_trainer(
     *,
     folder: Path | None = None,
     loggers: Sequence[Logger] = (),
-    callbacks: Sequence[Callback] = (),
-    compile: str | None = None,
     enable_progress_bar: bool = True,
     devices: int = 1,
     **options: Any,
 ) -> Trainer:
     """Return a Trainer that writes a checkpoint and loss.csv into `folder`, or else nothing."""
-    callbacks = list(callbacks)
-    if compile:
-        callbacks.append(Accelerate(compile))
+    callbacks: list[Callback] = []
     if enable_progress_bar:
         callbacks.append(ProgressBar())
     if folder:
@@ -55,6 +52,15 @@ def make_trainer(
         return Trainer(callbacks=callbacks, devices=devices, **defaults | options)
     except (MisconfigurationException, TypeError, ValueError) as error:
         raise InputError(f"The trainer options cannot be used: {error}") from error
+
+
+def find_checkpoint(folder: Path) -> Path | None:
+    path = folder / CHECKPOINT
+    if not path.exists():
+        return None
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is damaged. Delete it to train this run from the start.")
+    return path
 
 
 @contextmanager

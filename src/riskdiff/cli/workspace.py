@@ -1,0 +1,36 @@
+"""`riskdiff workspace`"""
+
+from argparse import ArgumentParser, Namespace
+
+from riskdiff.errors import RiskdiffError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("entity", help="your W&B user or team")
+    parser.add_argument("--project", default="riskdiff", help="default: %(default)s")
+    parser.add_argument("--group", help="show one sweep: the name of its folder")
+
+
+def run(args: Namespace) -> None:
+    import wandb
+
+    from riskdiff.training.tracking import why_offline
+    from riskdiff.training.workspace import comparison
+
+    try:
+        if reason := why_offline():
+            raise RiskdiffError(
+                f"{reason}\nA workspace is saved on the server: run `wandb login`. "
+                "`riskdiff report` compares runs without an account."
+            )
+        workspace = comparison(args.entity, args.project, args.group)
+        try:
+            workspace.save()
+        except Exception as error:  # the client has no common class for what a server answers
+            raise RiskdiffError(
+                f"W&B did not save the workspace: {error}\n"
+                f"Check that {args.entity}/{args.project} exists, and that you may write to it."
+            ) from error
+        print(workspace.url)
+    finally:
+        wandb.teardown()
