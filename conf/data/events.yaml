@@ -6,5 +6,7 @@ defaults:
 
 _target_: riskdiff.data.series.EventsData
 path: null
+decimal: null  # "." or ",", for a file that does not settle it
+header_line: null  # the line with the column names, if it is not found
 variables: null
 validation: 0.05

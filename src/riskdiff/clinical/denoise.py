@@ -1,8 +1,7 @@
 """Fill the gaps of real series, and forecast their remaining hours."""
 
-import logging
+import warnings
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,8 +13,6 @@ from riskdiff.clinical.events import read_events
 from riskdiff.clinical.grid import to_events, to_grid
 from riskdiff.errors import InputError
 
-log = logging.getLogger(__name__)
-
 DRAWS_FOR_A_MEAN = 32
 CHUNK_CELLS = 500_000
 
@@ -23,7 +20,7 @@ CHUNK_CELLS = 500_000
 def denoise_series(
     codec: SeriesCodec,
     draw: Callable[[Batch], Tensor],
-    source: Path | pd.DataFrame,
+    frame: pd.DataFrame,
     draws: int | None = None,
 ) -> Iterator[pd.DataFrame]:
     """Yield every variable at every step for each id, a few series at a time.
@@ -31,9 +28,9 @@ def denoise_series(
     `draw` returns one posterior draw for each row. The result is their mean, with their standard
     deviation in `value_err`; or, with `draws`, that many complete copies tagged by `_draw`.
     """
-    events = read_events(source)
+    events = read_events(frame)
     _report_unused(events, codec)
-    ids = pd.Index(events["id"].unique())
+    ids = pd.Index(events["id"].drop_duplicates())
     values, risks = to_grid(events, codec.names, codec.clock)
     count = draws or DRAWS_FOR_A_MEAN
     size = max(1, CHUNK_CELLS // (count * codec.layout.cells))
@@ -41,14 +38,13 @@ def denoise_series(
         chunk = slice(start, start + size)
         read, exact = values[chunk], risks[chunk] == 0
         evidence = codec.encode_grid(read, risks[chunk]).repeat(count)
-        drawn = codec.in_units(draw(evidence))
+        drawn = codec.in_units(draw(evidence), rounded=bool(draws)).reshape(count, *read.shape)
         if draws is None:
-            drawn = drawn.reshape(count, *read.shape)
             mean = np.where(exact, read, drawn.mean(0))
             deviation = np.where(exact, 0, drawn.std(0, ddof=1))
             yield to_events(ids[chunk], codec.names, codec.clock, value=mean, value_err=deviation)
         else:
-            for i, copy in enumerate(codec.rounded(drawn).reshape(count, *read.shape)):
+            for i, copy in enumerate(drawn):
                 value = np.where(exact, read, copy)
                 yield to_events(ids[chunk], codec.names, codec.clock, value=value).assign(_draw=i)
 
@@ -64,6 +60,8 @@ def _report_unused(events: pd.DataFrame, codec: SeriesCodec) -> None:
         )
     if (unknown := read & ~known).any():
         names = ", ".join(events["variable"][unknown].unique()[:10])
-        log.warning("Left out %d readings of variables not in the model: %s.", unknown.sum(), names)
+        note = f"Left out {unknown.sum():,} readings of variables not in the model: {names}."
+        warnings.warn(note, stacklevel=2)
     if outside := (read & known & ~inside).sum():
-        log.warning("Left out %d readings before hour 0 or from hour %g on.", outside, hours)
+        note = f"Left out {outside:,} readings before hour 0, or at or after hour {hours:g}."
+        warnings.warn(note, stacklevel=2)

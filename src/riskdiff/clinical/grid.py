@@ -101,8 +101,10 @@ def to_events(
     ids: np.ndarray | pd.Index, variables: Sequence[str], clock: Clock, **grids: np.ndarray
 ) -> pd.DataFrame:
     """List every cell by id, time and variable. Each grid becomes a column of its name."""
-    cells = pd.MultiIndex.from_product(
-        [ids, clock.times, variables], names=["id", "time", "variable"]
-    )
-    columns = {name: grid.swapaxes(1, 2).ravel() for name, grid in grids.items()}
-    return cells.to_frame(index=False).assign(**columns)
+    series, step, variable = np.indices((len(ids), clock.steps, len(variables))).reshape(3, -1)
+    cells = {
+        "id": ids[series],
+        "time": clock.times[step],
+        "variable": pd.Index(variables)[variable],
+    }
+    return pd.DataFrame(cells | {name: grid.swapaxes(1, 2).ravel() for name, grid in grids.items()})

@@ -25,7 +25,7 @@ def list_items(signals: Mapping[str, Any]) -> list[Item]:
     for name, signal in signals.items():
         try:
             entries = _signal(name, **signal)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, AttributeError) as error:
             raise InputError(
                 f"The signal {name!r} cannot be used. It takes `range: [low, high]`, and may have "
                 "`unit`, a list of `items` and a list of `convert` rules, each with `items`, "

@@ -23,6 +23,7 @@ from riskdiff.data.base import RiskData, Splits
 from riskdiff.errors import InputError
 from riskdiff.imputers.gp import Interpolator
 from riskdiff.seeds import mix
+from riskdiff.tables.reader import read_table
 
 log = logging.getLogger(__name__)
 
@@ -136,14 +137,14 @@ class SeriesData(RiskData):
         read = ~self.splits.train.gaps.unflatten(1, self.codec.layout.shape)
         return pd.DataFrame(
             {
-                "variable": variable.name,
+                "variable": name,
                 "series with it": f"{read[:, i].any(1).float().mean():.0%}",
                 "steps read": f"{read[:, i].float().mean():.0%}",
-                "range": f"{variable.low:g} to {variable.high:g}",
-                "decimals": variable.decimals,
-                "scale": "linear" if variable.knee is None else "log",
+                "range": f"{scale.low:g} to {scale.high:g}",
+                "decimals": scale.decimals,
+                "scale": "linear" if scale.pivot is None else "log",
             }
-            for i, variable in enumerate(self.codec.variables)
+            for i, (name, scale) in enumerate(self.codec.scales.items())
         )
 
 
@@ -151,15 +152,24 @@ class EventsData(SeriesData):
     """A user's own `id, time, variable, value`, from a file or a DataFrame."""
 
     def __init__(
-        self, path: str | None = None, frame: pd.DataFrame | None = None, **options: Any
+        self,
+        path: str | None = None,
+        frame: pd.DataFrame | None = None,
+        decimal: str | None = None,
+        header_line: int | None = None,
+        **options: Any,
     ) -> None:
         super().__init__(**options)
         if frame is None and path is None:
             raise InputError("data=events needs a file: add data.path=events.csv.")
-        self.source = Path(str(path)) if frame is None else frame
+        self.path, self.frame = path, frame
+        self.decimal, self.header_line = decimal, header_line
 
     def load(self) -> Cohort:
-        return extract(EventsFrame(read_events(self.source)), self.selection)
+        frame = self.frame
+        if frame is None:
+            frame = read_table(str(self.path), self.decimal, self.header_line)
+        return extract(EventsFrame(read_events(frame)), self.selection)
 
 
 def _checked(variables: object) -> int | list[str] | None:

@@ -12,6 +12,9 @@ from riskdiff.batch import Batch, Layout
 UNREAD = 1e10
 """The noise variance of a gap. It lets series with different gaps share one batch."""
 
+TIME_UNIT = 10
+"""Steps. In this unit length scales are near 1, where the optimiser starts."""
+
 FIT_ENTRIES = 600_000
 """Covariance entries that a variable's fit may use: 260 series of 48 readings, or more of fewer."""
 
@@ -27,8 +30,7 @@ class VariableProcess(gpytorch.Module):
 
     def __init__(self, steps: int) -> None:
         super().__init__()
-        # In tens of steps, length scales are near 1, where the optimiser starts.
-        self.times = torch.arange(steps, dtype=torch.float64) / 10
+        self.times = torch.arange(steps, dtype=torch.float64) / TIME_UNIT
         self.mean = gpytorch.means.ConstantMean()
         self.level = ConstantKernel()
         self.drift = ScaleKernel(MaternKernel(nu=0.5, lengthscale_constraint=GreaterThan(0.1)))

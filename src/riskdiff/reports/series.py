@@ -39,7 +39,8 @@ def gp_band(real: Batch, data: SeriesData) -> Figure:
     candidates = torch.where(present == present.max())[0]
     stay = real.take(candidates[read[candidates].sum((1, 2)).median(0).indices][None])
     x, risk = data.interpolator.impute(stay, data.exact_readings)
-    low, mean, high = codec.in_units(torch.cat([x - 1.96 * risk, x, x + 1.96 * risk]))
+    band = torch.cat([x - 1.96 * risk, x, x + 1.96 * risk])
+    low, mean, high = codec.in_units(band, rounded=False)
     values, times = _read_values(stay, codec)[0], codec.clock.times
     figure, panels = _panels(codec, "hour")
     for i, ax in enumerate(panels):
@@ -51,7 +52,7 @@ def gp_band(real: Batch, data: SeriesData) -> Figure:
 
 def trajectories(generated: Tensor, real: Batch | None, codec: SeriesCodec) -> Figure:
     """A few generated series, beside real ones if there are any to show."""
-    columns = {"generated": codec.rounded(codec.in_units(generated[:TRAJECTORIES]))}
+    columns = {"generated": codec.in_units(generated[:TRAJECTORIES])}
     if real is not None:
         columns["real"] = _read_values(real.take(slice(TRAJECTORIES)), codec)
     names, times = codec.names[:MAX_VARIABLES], codec.clock.times
@@ -84,11 +85,11 @@ def readings(generated: Tensor, real: Batch, codec: SeriesCodec) -> Figure:
     """Each variable's histogram, over the cells that real series have."""
     count = min(len(generated), real.rows)
     read = _read_values(real.take(slice(count)), codec)
-    made = codec.rounded(codec.in_units(generated[:count]))
+    made = codec.in_units(generated[:count])
     figure, panels = _panels(codec, "value")
     for i, ax in enumerate(panels):
         if (seen := ~np.isnan(read[:, i])).any():
-            bins = _bins(read[:, i][seen], 10.0 ** -codec.variables[i].decimals)
+            bins = _bins(read[:, i][seen], codec.scales[codec.names[i]].step)
             ax.hist(read[:, i][seen], bins, color=REAL, alpha=0.6, label="real")
             label = "generated, at the same hours"
             ax.hist(made[:, i][seen], bins, color=GENERATED, histtype="step", label=label)
@@ -105,7 +106,7 @@ def _bins(values: np.ndarray, precision: float) -> np.ndarray:
 
 def _read_values(rows: Batch, codec: SeriesCodec) -> np.ndarray:
     gaps = rows.gaps.unflatten(1, codec.layout.shape).numpy()
-    return np.where(gaps, np.nan, codec.rounded(codec.in_units(rows.x)))
+    return np.where(gaps, np.nan, codec.in_units(rows.x))
 
 
 def _panels(codec: SeriesCodec, label: str) -> tuple[Figure, list[Axes]]:
