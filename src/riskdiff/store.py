@@ -10,11 +10,11 @@ from pkgutil import resolve_name
 from typing import Any
 
 import yaml
-from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 from safetensors.torch import load_model, save_model
 
 from riskdiff.codec import Codec
+from riskdiff.config import make
 from riskdiff.errors import InputError
 from riskdiff.files import atomic
 from riskdiff.methods.base import Method
@@ -127,12 +127,12 @@ def _build(folder: Path, manifest: dict[str, Any], trust: bool) -> Saved:
     if _sha256(folder / WEIGHTS) != manifest["weights_sha256"]:
         raise ValueError(f"{WEIGHTS} does not match its checksum")
     codec = resolve_name(manifest["codec"]).from_state(json.loads(_read(folder / CODEC)))
-    cfg = OmegaConf.create(config)
+    cfg = DictConfig(config)
     with seeded("load"):
-        method = instantiate(cfg.method, layout=codec.layout)
+        method = make(cfg.method, layout=codec.layout)
     load_model(method, folder / WEIGHTS)
     report = _read(folder / REPORT) if (folder / REPORT).exists() else None
-    return Saved(cfg, method.eval(), instantiate(cfg.sampler), codec, report)
+    return Saved(cfg, method.eval(), make(cfg.sampler), codec, report)
 
 
 def _check_targets(config: Any) -> None:

@@ -42,6 +42,13 @@ def text(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
     return cells.mask(cells.str.lower().isin(MISSING) | cells.isin(missing))
 
 
+def is_filled(column: pd.Series, missing: Collection[str] = ()) -> np.ndarray:
+    """Tell which cells of a column of numbers or dates hold a value."""
+    if holds_numbers(column):
+        return ~np.isnan(numbers(column, missing))
+    return text(column, missing).notna().to_numpy()
+
+
 def matches(cells: pd.Series, pattern: str) -> np.ndarray:
     return cells.str.fullmatch(f"(?:{pattern})").to_numpy(dtype=bool, na_value=False)
 
@@ -105,5 +112,6 @@ def dates(column: pd.Series, date_format: str | None, missing: Collection[str] =
 def blank_rows(frame: pd.DataFrame) -> np.ndarray:
     blank = np.ones(len(frame), dtype=bool)
     for _, column in frame.items():
-        blank[blank] = labels(column[blank]).isna()
+        rest = column[blank]
+        blank[blank] = rest.isna() if holds_numbers(rest) else rest.astype(TEXT).fillna("") == ""
     return blank

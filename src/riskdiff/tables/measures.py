@@ -71,6 +71,13 @@ class NumberCoder:
     def write(self, values: np.ndarray) -> pd.Series:
         return pd.Series(values).astype(self.dtype)
 
+    def can_write(self, value: float) -> bool:
+        try:
+            with np.errstate(all="ignore"):
+                return bool(np.isclose(self.read(self.write(np.array([value])))[0], value))
+        except (OverflowError, TypeError, ValueError):
+            return False
+
     def encode(self, values: np.ndarray, risks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x = [self.scale.encode(values)]
         risk = [self.scale.encode_risk(values, risks / self.risk_unit)]
@@ -120,15 +127,25 @@ class DateCoder(NumberCoder):
     def read(self, series: pd.Series) -> np.ndarray:
         return _count(cells.dates(series, self.column.date_format, self.column.missing), self.unit)
 
-    def times(self, values: np.ndarray) -> pd.Series:
-        counts = values.round().astype(np.int64)
-        return pd.Series(counts.astype(f"datetime64[{self.unit}]").astype("datetime64[us]"))
+    def position(self, date: Any) -> float:
+        """Return the value of an ISO date or timestamp: whole only if the unit can hold it."""
+        time = cells.dates(pd.Series([date]), "ISO8601")
+        start = time.astype(f"datetime64[{self.unit}]")
+        return _count(time, self.unit)[0] + (0.0 if start == time else 0.5)
 
     def write(self, values: np.ndarray) -> pd.Series:
-        times, dtype = self.times(values), pd.api.types.pandas_dtype(self.dtype)
-        if dtype.kind == "M":
+        return self.write_as(values, self.dtype)
+
+    def times(self, values: np.ndarray) -> np.ndarray:
+        """Return datetime64[us] values, with NaT for a gap."""
+        return values.round().astype(f"datetime64[{self.unit}]").astype("datetime64[us]")
+
+    def write_as(self, values: np.ndarray, dtype: str) -> pd.Series:
+        """Return timestamps if `dtype` is a type of them, and otherwise text."""
+        times = pd.Series(self.times(values))
+        if dtype.startswith("datetime64"):
+            zone = getattr(pd.api.types.pandas_dtype(dtype), "tz", None)
             summer = np.ones(len(times), dtype=bool)
-            zone = getattr(dtype, "tz", None)
             return times.dt.tz_localize(zone, summer, nonexistent="shift_forward").astype(dtype)
         if self.column.date_format in (None, "ISO8601"):
             return times.astype(str)

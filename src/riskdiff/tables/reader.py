@@ -18,6 +18,7 @@ from riskdiff.tables import cells
 from riskdiff.tables.decimals import respell_numbers
 from riskdiff.tables.limits import check_size
 
+PARQUET = (".parquet", ".pq")
 DELIMITERS = ("\t", ";", "|", ",")
 """A comma comes last because it also occurs inside numbers."""
 PREVIEW_LINES = 1000
@@ -47,7 +48,7 @@ def read_table(
     """
     path = Path(path).expanduser()
     try:
-        if path.suffix.lower() in (".parquet", ".pq"):
+        if path.suffix.lower() in PARQUET:
             return _read_parquet(path)
         frame = _read_text(path, header_line)
     except UnicodeDecodeError:

@@ -1,0 +1,97 @@
+"""From a user's table to a model, by the same path as any run."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import cast
+
+import pandas as pd
+from omegaconf import DictConfig
+
+from riskdiff import config
+from riskdiff.api.arguments import Risk, Table, frame_with_risks, whole_number
+from riskdiff.api.model import Model
+from riskdiff.data.series import SeriesData
+from riskdiff.data.table import TableData
+from riskdiff.errors import InputError
+from riskdiff.reports.fit import table_report
+from riskdiff.reports.series_fit import series_report
+from riskdiff.seeds import seeded
+from riskdiff.store import Saved
+
+DEFAULT_METHOD = "posterior"
+REPORT_ROWS = 2000
+REPORT_SERIES = 500
+
+
+def fit(
+    frame: Table,
+    risk: Risk = None,
+    noise: str = "gaussian",
+    seed: int = 0,
+    overrides: Sequence[str] = (),
+    *,
+    schema: str | Path | None = None,
+    series: bool = False,
+    hours: float | None = None,
+) -> Model:
+    """Learn the distribution of the clean rows behind a noisy, incomplete table.
+
+    Args:
+        frame: A DataFrame, or the path of a CSV, TSV or Parquet file. An empty cell is missing.
+        risk: The scale of each cell's noise in its column's units, where `<column>_err` columns
+            do not give it. 0 is exact.
+        noise: The family of the noise: gaussian, cauchy, laplace or student_t.
+        seed: The same seed gives the same model on one machine.
+        overrides: Hydra overrides, such as "method=xd" or "trainer.max_steps=500".
+        schema: A YAML file that states column kinds and risk columns.
+        series: Whether `frame` holds the events `id, time, variable, value`.
+        hours: The length of a series.
+    """
+    table = frame_with_risks(frame, risk)
+    return learn(*assemble(table, noise, seed, overrides, schema, series, hours))
+
+
+def assemble(
+    frame: pd.DataFrame,
+    noise: str,
+    seed: int,
+    overrides: Sequence[str],
+    schema: str | Path | None,
+    series: bool,
+    hours: float | None,
+) -> tuple[DictConfig, config.Pieces]:
+    """Understand the table and build an untrained method for it."""
+    if isinstance(overrides, str):
+        raise InputError(f"`overrides` must be a list, such as [{overrides!r}].")
+    if schema is not None if series else hours is not None:
+        raise InputError("--hours is for --series alone, and --schema for a table alone.")
+    defaults = [
+        f"data={'events' if series else 'table'}",
+        "data.reference=0",
+        f"method={DEFAULT_METHOD}",
+        f"noise={noise}",
+        f"seed={whole_number('seed', seed, 0)}",
+        *([] if hours is None else [f"data.hours={hours}"]),
+    ]
+    composition = config.Composer().compose([*defaults, *overrides])
+    if composition.choices["logger"] != "local":
+        raise InputError("fit keeps no log. For one, use: riskdiff train data=table data.path=FILE")
+    stated = {} if schema is None else {"schema": schema}
+    return composition.cfg, config.build(composition.cfg, frame=frame, **stated)
+
+
+def learn(cfg: DictConfig, pieces: config.Pieces) -> Model:
+    """Train, and then compare some samples with the data."""
+    config.train(cfg, pieces)
+    data, method, sampler = pieces
+    with seeded(cfg.seed, "report"):
+        if isinstance(data, SeriesData):
+            page, cautions = series_report(method.sample(sampler, REPORT_SERIES), data)
+        else:
+            page, cautions = table_report(
+                method.sample(sampler, REPORT_ROWS), cast(TableData, data)
+            )
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=3)
+    return Model(Saved(cfg, method, sampler, data.splits.codec, page))

@@ -1,0 +1,110 @@
+"""A trained model, in the user's own columns and units."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import count
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from riskdiff import store
+from riskdiff.api.arguments import Risk, Table, frame_with_risks, whole_number
+from riskdiff.api.conditional import sample_given
+from riskdiff.clinical.codec import SeriesCodec
+from riskdiff.clinical.denoise import denoise_series
+from riskdiff.errors import InputError
+from riskdiff.seeds import seeded
+from riskdiff.tables.codec import TableCodec
+from riskdiff.tables.conditions import Condition
+from riskdiff.tables.denoising import Denoiser
+
+CELLS_AT_ONCE = 250_000
+
+
+class Model:
+    """What `riskdiff.fit` and `riskdiff.load` return."""
+
+    def __init__(self, saved: store.Saved) -> None:
+        self._saved = saved
+
+    def sample(self, n: int, given: Mapping[Any, Any] | None = None, seed: int = 0) -> pd.DataFrame:
+        """Return n clean rows, or n series.
+
+        `given` maps columns to a value, a category, or a closed range `(low, high)` in which None
+        is an open end. The other columns follow their distribution under that condition.
+        """
+        return pd.concat(sample_parts(self._saved, n, given, seed), ignore_index=True)
+
+    def denoise(
+        self, frame: Table, risk: Risk = None, draws: int | None = None, seed: int = 0
+    ) -> pd.DataFrame:
+        """Return the table with an estimate of the truth in each noisy or missing cell.
+
+        The estimate is the posterior mean (for a category, the mode), with the standard deviation
+        in `<column>_err`. With `draws`, return that many complete copies instead, tagged by `_row`
+        and `_draw`. Exact cells, and columns that are not modelled, come back unchanged.
+        """
+        parts = list(denoise_parts(self._saved, frame_with_risks(frame, risk), draws, seed))
+        return parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write the model's folder. It replaces an earlier model, and nothing else."""
+        saved = self._saved
+        store.save(Path(folder), saved.cfg, saved.method, saved.codec, saved.report)
+
+    def __repr__(self) -> str:
+        method, layout = self._saved.method, self._saved.codec.layout
+        return f"<riskdiff.Model: {type(method).__name__} over {layout.cells} cells>"
+
+
+def load(folder: str | PathLike[str], trust: bool = False) -> Model:
+    """Read a saved model. Only with `trust` may it name, and so run, code from outside riskdiff."""
+    return Model(store.load(Path(folder), trust))
+
+
+def sample_parts(
+    saved: store.Saved, n: int, given: Mapping[Any, Any] | None, seed: int
+) -> Iterator[pd.DataFrame]:
+    """Return `Model.sample`'s rows in parts of bounded size."""
+    n, method, codec = whole_number("n", n, 1), saved.method, saved.codec
+    chunk = CELLS_AT_ONCE // codec.layout.cells + 1
+
+    def part(start: int) -> pd.DataFrame:
+        x = method.sample(saved.sampler, min(chunk, n - start))
+        return codec.decode(x, start) if isinstance(codec, SeriesCodec) else codec.decode(x)
+
+    if not given:
+        return _seeded_parts(map(part, range(0, n, chunk)), seed, "sample")
+    if not isinstance(codec, TableCodec):
+        raise InputError("`given` is for tables. To complete a series from readings, use denoise.")
+    if not isinstance(given, Mapping):
+        raise InputError('`given` must be a dict, such as {"sex": "F", "rings": (10, 15)}.')
+    parts = sample_given(method, saved.sampler, Condition.parse(codec, given), n, chunk)
+    return _seeded_parts(parts, seed, "sample")
+
+
+def denoise_parts(
+    saved: store.Saved, frame: pd.DataFrame, draws: int | None, seed: int
+) -> Iterator[pd.DataFrame]:
+    """Return `Model.denoise`'s rows in parts."""
+    draws = None if draws is None else whole_number("draws", draws, 1)
+    codec, draw = saved.codec, partial(saved.method.sample_given, saved.sampler)
+    if isinstance(codec, SeriesCodec):
+        return _seeded_parts(denoise_series(codec, draw, frame, draws), seed, "denoise")
+    if not isinstance(codec, TableCodec):
+        raise InputError(f"Cannot denoise through a {type(codec).__name__}.")
+    denoiser = Denoiser(codec, draw, frame)
+    return _seeded_parts(denoiser.draws(draws) if draws else denoiser.means(), seed, "denoise")
+
+
+def _seeded_parts(parts: Iterator[pd.DataFrame], seed: int, use: str) -> Iterator[pd.DataFrame]:
+    """Make each part on a random stream of its own, and leave the caller's alone between them."""
+    seed = whole_number("seed", seed, 0)
+    for number in count():
+        with seeded(seed, use, number):
+            part = next(parts, None)
+        if part is None:
+            return
+        yield part

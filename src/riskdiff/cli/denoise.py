@@ -1,0 +1,28 @@
+"""`riskdiff denoise`: a saved model and noisy rows in, estimates of the true rows out."""
+
+from argparse import ArgumentParser, Namespace
+
+from riskdiff.cli import options
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_model(parser)
+    options.add_table(parser)
+    parser.add_argument(
+        "--draws", type=int, metavar="K", help="write K complete copies, not means and deviations"
+    )
+    options.add_seed(parser)
+
+
+def run(args: Namespace) -> None:
+    from riskdiff.tables.reader import read_table
+
+    frame = read_table(args.table, args.decimal, args.header_line)
+    options.check_out(args, args.table)
+
+    from riskdiff import store
+    from riskdiff.api.model import denoise_parts
+    from riskdiff.tables.writer import write_table
+
+    parts = denoise_parts(store.load(args.model, args.trust), frame, args.draws, args.seed)
+    print(f"Wrote {write_table(parts, args.out):,} rows to {args.out}.")

@@ -1,0 +1,43 @@
+"""Options that several commands share."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from riskdiff.errors import InputError
+
+
+def add_table(parser: ArgumentParser) -> None:
+    parser.add_argument("table", type=Path, help="a CSV, TSV or Parquet file")
+    parser.add_argument(
+        "--decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help="'.' or ',', where the file does not show which",
+    )
+    parser.add_argument(
+        "--header-line",
+        type=int,
+        metavar="N",
+        help="the line with the column names, counted from 1, where it is not found",
+    )
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="a folder saved by fit, or a run's model/")
+    parser.add_argument(
+        "--out", type=Path, required=True, help="the file to write: .csv, .tsv or .parquet"
+    )
+    parser.add_argument(
+        "--trust", action="store_true", help="let the model run code from outside riskdiff"
+    )
+
+
+def add_seed(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=0, help="default: 0")
+
+
+def check_out(args: Namespace, *inputs: Path) -> None:
+    """Refuse to write over an input, or over a part of the model."""
+    parts = [*args.model.glob("*.json"), *args.model.glob("*.yaml"), *args.model.glob("weights.*")]
+    if args.out.resolve() in {path.resolve() for path in [*inputs, *parts]}:
+        raise InputError(f"--out {args.out} would overwrite an input. Choose another name.")

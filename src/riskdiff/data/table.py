@@ -1,0 +1,116 @@
+"""A user's own table, with its gaps and error bars as they are."""
+
+import warnings
+from functools import cached_property
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from riskdiff.batch import Batch
+from riskdiff.data.base import RiskData, Splits
+from riskdiff.errors import InputError
+from riskdiff.imputers import knn
+from riskdiff.seeds import mix
+from riskdiff.tables import cells
+from riskdiff.tables.codec import TableCodec
+from riskdiff.tables.inference import infer_schema
+from riskdiff.tables.limits import MIN_ROWS
+from riskdiff.tables.reader import read_table
+from riskdiff.tables.schema import MEASURED, Column, Schema
+from riskdiff.tables.summary import Summary, summarise
+
+MAX_VALIDATION = 1_000
+MAX_REFERENCE = 10_000
+KEPT_PER_LEVEL = 5
+"""So many rows of each level, and so many values of each column, are never held out."""
+
+
+class TableData(RiskData):
+    """Reads `path`, or takes `frame`. Its held-out rows are as noisy as the rest."""
+
+    def __init__(
+        self,
+        path: str | Path | None = None,
+        schema: str | Path | None = None,
+        decimal: str | None = None,
+        header_line: int | None = None,
+        validation: float = 0.1,
+        reference: float = 0.2,
+        private: bool = False,
+        batch_size: int = 512,
+        seed: int = 0,
+        frame: pd.DataFrame | None = None,
+    ) -> None:
+        super().__init__(batch_size, seed)
+        self.shares = validation, reference
+        if not all(isinstance(s, int | float) and 0 <= s <= 0.4 for s in self.shares):
+            raise InputError("data.validation and data.reference must be shares from 0 to 0.4.")
+        if frame is None and path is None:
+            raise InputError("data=table needs a file: add data.path=table.csv.")
+        self.stated = None if schema is None else Schema.read(Path(str(schema)))
+        self.frame = read_table(str(path), decimal, header_line) if frame is None else frame
+        self.private = private
+
+    @property
+    def codec(self) -> TableCodec:
+        return cast(TableCodec, self.splits.codec)
+
+    @cached_property
+    def schema(self) -> Schema:
+        return infer_schema(self.frame, self.stated)
+
+    def split(self) -> Splits:
+        parts = self._assign()
+        train, validation, reference = (self.frame.iloc[part] for part in parts)
+        codec = TableCodec.fit(train, self.schema)
+        splits = Splits(codec, *(codec.encode(part) for part in (train, validation, reference)))
+        if left_out := [repr(c.name) for c in self.schema.columns if c.kind == "ignore"]:
+            warnings.warn(
+                f"Not modelled, as ids, free text or empty columns: {', '.join(left_out)}. "
+                "To model one, state its kind in the schema.",
+                stacklevel=1,
+            )
+        return splits
+
+    def _assign(self) -> list[np.ndarray]:
+        """Return the positions of the training, validation and reference rows."""
+        groups = pd.DataFrame(
+            {c.name: _groups(self.frame[c.name], c) for c in self.schema.modelled}
+        )
+        groups = groups.dropna(how="all")
+        if len(groups) < MIN_ROWS:
+            raise InputError(f"A model needs {MIN_ROWS} rows with values, not {len(groups)}.")
+        groups = groups.sample(frac=1, random_state=mix(self.seed, "split"))
+        order, kept = groups.index.to_numpy(), np.zeros(len(groups), dtype=bool)
+        for _, group in groups.items():
+            kept |= (group.groupby(group).cumcount() < KEPT_PER_LEVEL).to_numpy()
+        caps = MAX_VALIDATION, MAX_REFERENCE
+        sizes = [min(int(s * len(order)), cap) for s, cap in zip(self.shares, caps, strict=True)]
+        validation, reference, rest = np.split(order[~kept], np.cumsum(sizes))
+        return [np.sort(np.concatenate([order[kept], rest])), validation, reference]
+
+    def impute(self, rows: Batch) -> Batch:
+        return knn.impute(rows, self.splits.train, self.codec.layout)
+
+    @cached_property
+    def _summary(self) -> Summary:
+        return summarise(self.frame, self.codec)
+
+    def summary(self) -> pd.DataFrame:
+        """Return what was understood of each column."""
+        return self._summary.columns
+
+    @property
+    def notes(self) -> list[str]:
+        return self._summary.notes
+
+
+def _groups(series: pd.Series, column: Column) -> np.ndarray:
+    """Number a category's levels, give all measured values one number, and a gap NaN."""
+    if column.kind in MEASURED:
+        codes = np.where(cells.is_filled(series, column.missing), 0, -1)
+    else:
+        codes = pd.factorize(cells.labels(series, column.missing))[0]
+    return np.where(codes < 0, np.nan, codes).astype(np.float32)
