@@ -64,7 +64,9 @@ def train(
     data, method, sampler = pieces
     with explained():
         options = instantiate(cfg.trainer, _convert_="all")
-    steps = options.pop("max_steps") or method.default_steps(data.splits.train.rows)
+    asked, default = options.pop("max_steps"), method.default_steps(data.splits.train.rows)
+    # A method that takes no gradient steps takes none in a sweep that sets them for the rest.
+    steps = asked if asked and default else default
     method.accelerate(options.pop("compile"))
     checkpoint = find_checkpoint(folder) if folder else None
     with quiet_lightning():

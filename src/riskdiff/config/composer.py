@@ -11,6 +11,7 @@ from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
+from hydra.core.utils import setup_globals
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
@@ -48,6 +49,8 @@ class Composer:
     """The built-in options and experiments, and those in a user's `config_dir`."""
 
     def __init__(self, config_dir: Path | None = None) -> None:
+        if not OmegaConf.has_resolver("now"):
+            setup_globals()
         for file in EXPERIMENTS.glob("*.yaml"):
             with explained():
                 node = OmegaConf.load(file)

@@ -19,7 +19,7 @@ def fingerprints(config: dict[str, Any], code_dirs: Sequence[Path]) -> list[str]
         path = Path(text).expanduser() if text.startswith("~/") else Path(text)
         for place in [path, Path(str(root)).expanduser() / path] if root else [path]:
             # A word may match a folder by chance, so folders count only where one is expected.
-            named += place.rglob("*") if key in ("path", "folder") and text else ()
+            named += _files_under(place) if key in ("path", "folder") and text else ()
             named.append(place)
     for key, text in _strings(config):
         if key == "_target_":
@@ -28,6 +28,16 @@ def fingerprints(config: dict[str, Any], code_dirs: Sequence[Path]) -> list[str]
     # Unlike Path.is_file, this takes any text, however long.
     stats = [(file.absolute(), file.stat()) for file in filter(os.path.isfile, named)]
     return sorted({_fingerprint(file, stat.st_size, stat.st_mtime_ns) for file, stat in stats})
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    """Leave out run folders, which would make a run an input of itself."""
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        if "run.json" in files:
+            folders.clear()
+        else:
+            yield from (Path(parent, name) for name in files)
 
 
 def _strings(node: Any, key: str = "") -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Runs jobs side by side, each in a fresh fork of a server that has done the slow imports."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -77,6 +78,7 @@ def _work(job: Job, threads: int) -> None:
 
     from riskdiff.sweep.run import run_in_sweep
 
+    gc.freeze()  # or the collector would walk, and so copy, all that the server imported
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     torch.set_num_threads(threads)
     threadpool_limits(threads)

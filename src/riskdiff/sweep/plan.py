@@ -31,7 +31,7 @@ class Sweep:
 
 def plan_run(composer: Composer, overrides: Sequence[str]) -> Job:
     job = Job.compose(composer, _of_the_run(composer, overrides), swept=())
-    hydra = _settings(composer, overrides).hydra
+    hydra = composer.load(overrides).hydra
     if hydra.sweeper.get("params"):
         log.warning("This experiment is a sweep. Without -m, only its default settings are run.")
     return job.at(_folder(hydra.run, default=job.name))
@@ -42,6 +42,8 @@ def plan_sweep(composer: Composer, overrides: Sequence[str]) -> Sweep:
     settings = _settings(composer, overrides)
     hydra = settings.hydra
     folder = _folder(hydra.sweep, default=hydra.runtime.choices.get("experiment") or "sweep")
+    if "subdir" in hydra.sweep:
+        log.warning("hydra.sweep.subdir is not used: a run's folder is named after its settings.")
     with explained():
         params = [f"{key}={values}" for key, values in (hydra.sweeper.get("params") or {}).items()]
     parsed = composer.parse([*params, *_of_the_run(composer, overrides)])
@@ -50,6 +52,8 @@ def plan_sweep(composer: Composer, overrides: Sequence[str]) -> Sweep:
     swept = sorted({key_of(str(each.input_line)) for each in parsed if each.is_sweep_override()})
     if (count := math.prod(map(len, axes.values()))) > MAX_JOBS:
         raise InputError(f"This sweep has {count:,} jobs. Split it into at most {MAX_JOBS:,} each.")
+    if count > 50:
+        log.info("Checking the configs of %d jobs.", count)
     jobs = {}
     for point in product(*axes.values()):
         job = Job.compose(composer, point, swept)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -18,28 +19,40 @@ from riskdiff.files import atomic
 from riskdiff.training.losses import LOSS
 
 
-class SaveCheckpoint(Callback):
-    """Keeps one checkpoint, which a kill at any moment leaves whole."""
+class SaveCheckpoint(Checkpoint):
+    """Keeps one checkpoint, which a kill at any moment leaves whole.
+
+    Lightning calls a `Checkpoint` after the other callbacks, so the EMA has taken the step too.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
-        # Between steps, when every hook of the last one has run.
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         every = min(max(trainer.max_steps // 20, 100), 5000)
         every += -every % trainer.log_every_n_steps  # so that no logged mean spans a restart
-        if trainer.global_step and trainer.global_step % every == 0:
+        if trainer.global_step % every == 0:
             self._save(trainer)
 
     def on_train_end(self, trainer: Trainer, _: LightningModule) -> None:
         self._save(trainer)
 
     def _save(self, trainer: Trainer) -> None:
+        if not all(weight.isfinite().all() for weight in trainer.lightning_module.parameters()):
+            return  # the last sound checkpoint stays
         if trainer.is_global_zero:
             with atomic(self.path) as temporary:
                 trainer.save_checkpoint(temporary, weights_only=False)
         else:
             trainer.save_checkpoint(self.path, weights_only=False)  # joins in, but writes nothing
+
+
+class LogLastStep(Callback):
+    """Lightning logs between its intervals only when told to stop, and a run may end there."""
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if trainer.global_step == trainer.max_steps:
+            trainer.should_stop = True
 
 
 class ProgressBar(Callback):

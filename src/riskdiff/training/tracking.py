@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 STEP = "trainer/global_step"
-FIGURES = "figures"
 
 
 @contextmanager
@@ -90,7 +89,7 @@ def _log_results(run: "Run", folder: Path, private: bool) -> None:
         log.info("The data is private, so the figures and the model stay out of W&B.")
         return
     figures = sorted((folder / "figures").glob("*.png"))
-    run.log({FIGURES: [wandb.Image(str(path), caption=path.stem) for path in figures]})
+    run.log({f"figures/{path.stem}": wandb.Image(str(path)) for path in figures})
     model = wandb.Artifact(re.sub(r"[^\w.-]", "_", str(run.name), flags=re.ASCII), type="model")
     model.add_dir(str(folder / "model"))
     run.log_artifact(model)

@@ -14,7 +14,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from riskdiff.errors import InputError
-from riskdiff.training.callbacks import ProgressBar, SaveCheckpoint
+from riskdiff.training.callbacks import LogLastStep, ProgressBar, SaveCheckpoint
 from riskdiff.training.losses import LossLogger
 
 CHECKPOINT = "last.ckpt"
@@ -26,6 +26,7 @@ def make_trainer(
     loggers: Sequence[Logger] = (),
     enable_progress_bar: bool = True,
     devices: int = 1,
+    strategy: Any = "auto",
     **options: Any,
 ) -> Trainer:
     """Return a Trainer that writes a checkpoint and loss.csv into `folder`, or else nothing."""
@@ -33,18 +34,19 @@ def make_trainer(
     if enable_progress_bar:
         callbacks.append(ProgressBar())
     if folder:
-        callbacks.append(SaveCheckpoint(folder / CHECKPOINT))
+        callbacks += [SaveCheckpoint(folder / CHECKPOINT), LogLastStep()]
         loggers = [LossLogger(folder), *loggers]
-    strategy = options.pop("strategy", "ddp" if devices > 1 else "auto")
-    defaults = {
+    if strategy == "ddp" or (strategy == "auto" and devices > 1):
         # Plain "ddp" runs the whole command again in each worker, and with it a whole sweep.
-        "strategy": "ddp_spawn" if strategy == "ddp" else strategy,
+        strategy = "ddp_spawn"
+    defaults = {
+        "strategy": strategy,
         # A run starts its own workers, also inside a SLURM allocation.
         "plugins": [LightningEnvironment()],
         "logger": list(loggers) or False,
         "default_root_dir": folder,
         "max_epochs": -1,
-        "enable_checkpointing": False,
+        "enable_checkpointing": folder is not None,
         "enable_model_summary": False,
         "enable_progress_bar": False,
     }
@@ -76,6 +78,9 @@ def quiet_lightning() -> Iterator[None]:
             # Batches depend on the step alone, so resuming in the middle of the epoch is exact.
             warnings.filterwarnings("ignore", "You're resuming from a checkpoint that ended before")
             yield
+    except SystemExit:
+        # Lightning answers Ctrl-C and SIGTERM by exiting in silence, the latter with status 0.
+        raise KeyboardInterrupt from None
     finally:
         for log, level in zip(logs, levels, strict=True):
             log.setLevel(level)

@@ -4,9 +4,10 @@ import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
 from riskdiff.training.losses import LOSS
-from riskdiff.training.tracking import FIGURES, STEP
+from riskdiff.training.tracking import STEP
 
 GROUPS = ("data_name", "noise_name", "method_name")
+FIGURES = ("figures/samples", "figures/prd")
 METRICS = {
     "wasserstein": "Wasserstein distance (lower is better)",
     "sliced_wasserstein": "Sliced Wasserstein distance (lower is better)",
@@ -35,7 +36,7 @@ def comparison(entity: str, project: str, group: str | None = None) -> workspace
     sections = {
         "Quality, beside the floor of clean rows": bars,
         "Training": training,
-        "Samples": [panels.MediaBrowser(media_keys=[FIGURES])],
+        "Samples": [panels.MediaBrowser(media_keys=[name]) for name in FIGURES],
     }
     return workspaces.Workspace(
         entity=entity,
