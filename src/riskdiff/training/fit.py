@@ -15,10 +15,6 @@ from riskdiff.seeds import seeded
 TUNING_SAMPLES = 1024
 
 
-def default_steps(method: Method, rows: int) -> int:
-    return method.default_steps(rows)
-
-
 def fit(
     method: Method,
     data: RiskData,
@@ -34,7 +30,8 @@ def fit(
     method.seed = seed
     with seeded(seed, "fit"):
         data.serve(method.prepare(data.splits.train if method.sees_gaps else data.imputed_train))
-        trainer.fit(method, datamodule=data, ckpt_path=checkpoint)
+        if method.default_steps(data.splits.train.rows):
+            trainer.fit(method, datamodule=data, ckpt_path=checkpoint)
     if not all(weight.isfinite().all() for weight in method.parameters()):
         raise DivergedError(
             "The loss stopped being finite, so training stopped and no model was saved. "

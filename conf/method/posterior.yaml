@@ -1,0 +1,15 @@
+defaults:
+  - standard
+  - _self_
+
+_target_: riskdiff.methods.Posterior
+optim:
+  lr: 3e-3
+# The mixture that draws clean rows. null chooses by the number of cells.
+components: null
+factors: null
+mixture_steps: 1000
+# The loss's weight on a cell that is wholly the mixture's guess; a measured cell has 1.
+guess_weight: 0.1
+# The share of training rows that practise conditioning, which --given and denoise rely on.
+evidence_share: 0.3

@@ -1,0 +1,121 @@
+"""The classical baseline: a Gaussian mixture fitted through the noise, with no network."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from riskdiff.batch import Batch, Bounds, Layout
+from riskdiff.errors import InputError
+from riskdiff.gaussians import GaussianMixture
+from riskdiff.methods.base import Method
+from riskdiff.mixtures import deconvolution
+from riskdiff.mixtures.scales import as_gaussian
+from riskdiff.noise import Gaussian, Noise
+from riskdiff.samplers import Sampler
+from riskdiff.score import Score
+from riskdiff.sde import SDE
+
+HELD_OUT = 0.15
+MOST_ROWS = 20_000
+"""EM sees a random subset of a larger table."""
+
+SWEEPS = 8
+"""Gibbs sweeps that tell which cells of a new row heavy-tailed noise has thrown far."""
+
+
+class XD(Method):
+    """Extreme deconvolution. Components are doubled for as long as held-out rows grow likelier."""
+
+    sees_gaps = True
+    weights: Tensor
+    means: Tensor
+    covariances: Tensor
+
+    def __init__(
+        self, layout: Layout, sde: SDE, noise: Noise, max_components: int = 32, iterations: int = 40
+    ) -> None:
+        super().__init__(layout, sde, noise)
+        if min(max_components, iterations) < 1:
+            raise InputError("method.max_components and method.iterations must be at least 1.")
+        self.max_components = max_components
+        self.iterations = iterations
+        cells = layout.cells
+        self._keep([torch.ones(1), torch.zeros(1, cells), torch.eye(cells)[None]])
+        self.register_load_state_dict_pre_hook(_resize)
+
+    @property
+    def mixture(self) -> GaussianMixture:
+        return GaussianMixture(self.weights, self.means, self.covariances)
+
+    def prepare(self, rows: Batch) -> Batch:
+        used = rows.take(torch.randperm(rows.rows)[:MOST_ROWS]).to(torch.float64)
+        cut = int(HELD_OUT * used.rows)
+        held_out, train = used.take(slice(cut)), used.take(slice(cut, None))
+        best = self._em(self.mixture, train, self.iterations)
+        best_score = self._log_likelihood(best, held_out) if cut else torch.inf
+        while cut and 2 * len(best.weights) <= self.max_components:
+            wider = self._em(deconvolution.split(best), train, self.iterations)
+            score = self._log_likelihood(wider, held_out)
+            if score <= best_score:
+                break
+            best, best_score = wider, score
+        self._keep(self._em(best, used, self.iterations // 2))
+        self.facts["components"] = len(self.weights)
+        return rows
+
+    def default_steps(self, rows: int) -> int:
+        return 0
+
+    def score(self) -> Score:
+        return self.mixture.score(self.sde)
+
+    def draw(self, sampler: Sampler, n: int) -> Tensor:
+        return self.mixture.sample(n)
+
+    def draw_given(self, sampler: Sampler, evidence: Batch, bounds: Bounds | None) -> Tensor:
+        if bounds is not None:
+            return super().draw_given(sampler, evidence, bounds)
+        seen = self._as_gaussian(self.mixture, evidence.to(torch.float64))
+        return deconvolution.draw_clean(self.mixture, seen)
+
+    def score_given(self, evidence: Batch) -> Score:
+        seen = self._as_gaussian(self.mixture, evidence.to(torch.float64))
+        precision = seen.risk.clamp(min=1e-3) ** -2
+
+        def score(x: Tensor, t: Tensor) -> Tensor:
+            # The state and the evidence are two noisy views of x₀, so their weighted mean is all.
+            variance = 1 / (self.sde.sigma(t) ** -2 + precision)
+            z = (x / self.sde.u(t)).double().lerp(seen.x, variance * precision)
+            mean = deconvolution.posterior_mean(self.mixture, Batch(z, variance.sqrt()))
+            return self.sde.score(x, t, mean.to(x))
+
+        return score
+
+    def _em(self, mixture: GaussianMixture, rows: Batch, iterations: int) -> GaussianMixture:
+        seen = self._as_gaussian(mixture, rows)
+        for _ in range(iterations):
+            mixture = deconvolution.em_step(mixture, seen)
+            if not isinstance(self.noise, Gaussian):
+                seen = as_gaussian(rows, deconvolution.draw_clean(mixture, seen), self.noise)
+        return mixture
+
+    def _as_gaussian(self, mixture: GaussianMixture, rows: Batch) -> Batch:
+        seen = as_gaussian(rows, torch.zeros_like(rows.x), self.noise)
+        for _ in range(0 if isinstance(self.noise, Gaussian) else SWEEPS):
+            seen = as_gaussian(rows, deconvolution.draw_clean(mixture, seen), self.noise)
+        return seen
+
+    def _log_likelihood(self, mixture: GaussianMixture, rows: Batch) -> float:
+        return deconvolution.log_likelihood(mixture, self._as_gaussian(mixture, rows)).mean().item()
+
+    def _keep(self, mixture: Sequence[Tensor]) -> None:
+        for name, field in zip(GaussianMixture._fields, mixture, strict=True):
+            self.register_buffer(name, field.double().contiguous())
+
+
+def _resize(xd: XD, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """A stored model brings its own number of components."""
+    components = len(state.get(f"{prefix}weights", xd.weights))
+    xd._keep([field.new_zeros(components, *field.shape[1:]) for field in xd.mixture])

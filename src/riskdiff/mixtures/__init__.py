@@ -1,0 +1,1 @@
+"""Gaussian mixtures of the clean rows, fitted through known noise and gaps."""

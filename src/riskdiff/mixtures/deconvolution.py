@@ -1,0 +1,109 @@
+"""Extreme deconvolution (Bovy, Hogg and Roweis, 2011), in float64.
+
+Under component k a row is N(μ, T) with T = V + diag(r²). A gap has a zero row and column in T⁻¹.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from riskdiff.batch import Batch
+from riskdiff.gaussians import GaussianMixture
+
+RIDGE = 1e-3
+"""Their regulariser w, which keeps a component of few or identical rows from collapsing."""
+
+ENTRIES_AT_ONCE = 2**19
+"""Rows are taken in chunks whose T fit the CPU's cache."""
+
+
+class Fit(NamedTuple):
+    """How each row lies under each component. Every field starts with (components, rows)."""
+
+    log_joint: Tensor
+    precision: Tensor
+    """T⁻¹"""
+    pull: Tensor
+    """T⁻¹(x̃₀ − μ), so that the posterior mean is μ + V·pull."""
+
+
+def em_step(mixture: GaussianMixture, rows: Batch) -> GaussianMixture:
+    """Their Eq. 16. V is factored out of the sums over rows, which leaves no product per row."""
+    _, means, covariances = mixture
+    count, first = torch.zeros_like(mixture.weights), torch.zeros_like(means)
+    second = torch.zeros_like(covariances)
+    for chunk in _chunks(mixture, rows):
+        log_joint, precision, pull = _expect(mixture, chunk)
+        share = log_joint.softmax(dim=0)
+        weighted = share[..., None] * pull
+        count += share.sum(dim=1)
+        first += weighted.sum(dim=1)
+        second += weighted.mT @ pull - torch.einsum("kn,knij->kij", share, precision)
+    n = count[:, None, None] + 1e-9
+    shift = covariances @ first[..., None] / n
+    scatter = n * (covariances - shift @ shift.mT) + covariances @ second @ covariances
+    ridge = RIDGE * torch.eye(means.shape[1]).to(means)
+    return GaussianMixture(
+        (n / n.sum()).flatten(),
+        means + shift[..., 0],
+        (0.5 * (scatter + scatter.mT) + ridge) / (n + 1),
+    )
+
+
+def log_likelihood(mixture: GaussianMixture, rows: Batch) -> Tensor:
+    """Return ln p(x̃₀ | r) for each row."""
+    return torch.cat([_expect(mixture, c).log_joint.logsumexp(0) for c in _chunks(mixture, rows)])
+
+
+def posterior_mean(mixture: GaussianMixture, rows: Batch) -> Tensor:
+    """Return E[x₀ | x̃₀, r]."""
+    means = []
+    for chunk in _chunks(mixture, rows):
+        log_joint, _, pull = _expect(mixture, chunk)
+        each = mixture.means[:, None] + pull @ mixture.covariances
+        means.append((log_joint.softmax(dim=0)[..., None] * each).sum(dim=0))
+    return torch.cat(means)
+
+
+def draw_clean(mixture: GaussianMixture, rows: Batch) -> Tensor:
+    """Draw from each row's posterior, by moving a draw from the prior (Matheron's rule)."""
+    roots, drawn = torch.linalg.cholesky(mixture.covariances), []
+    for chunk in _chunks(mixture, rows):
+        log_joint, precision, _ = _expect(mixture, chunk)
+        k = torch.multinomial(log_joint.softmax(dim=0).T, 1)[:, 0]
+        prior = mixture.means[k] + (roots[k] @ torch.randn_like(chunk.x)[..., None])[..., 0]
+        noise = chunk.risk.nan_to_num(posinf=0) * torch.randn_like(prior)
+        pull = precision[k, torch.arange(chunk.rows)] @ (chunk.x - prior - noise)[..., None]
+        drawn.append(prior + (mixture.covariances[k] @ pull)[..., 0])
+    return torch.cat(drawn)
+
+
+def split(mixture: GaussianMixture) -> GaussianMixture:
+    """Halve each component across its longest axis, keeping the mixture's mean and covariance."""
+    variances, axes = torch.linalg.eigh(mixture.covariances)
+    offset = 0.7 * variances[:, -1:].sqrt() * axes[..., -1]
+    narrower = mixture.covariances - offset[..., None] * offset[:, None]
+    means = torch.cat([mixture.means - offset, mixture.means + offset])
+    return GaussianMixture(mixture.weights.repeat(2) / 2, means, narrower.repeat(2, 1, 1))
+
+
+def _chunks(mixture: GaussianMixture, rows: Batch) -> list[Batch]:
+    return rows.chunks(max(8, ENTRIES_AT_ONCE // mixture.covariances.numel()))
+
+
+def _expect(mixture: GaussianMixture, rows: Batch) -> Fit:
+    seen = (~rows.gaps).to(rows.x)
+    both_seen = seen[..., None] * seen[:, None]
+    variance = rows.risk.square().nan_to_num(posinf=1)
+    root = torch.linalg.cholesky(
+        torch.addcmul(variance.diag_embed(), mixture.covariances[:, None], both_seen)
+    )
+    precision = torch.cholesky_inverse(root).mT * both_seen
+    offset = rows.x - mixture.means[:, None]
+    pull = (precision @ offset[..., None])[..., 0]
+    log_determinant = 2 * root.diagonal(dim1=2, dim2=3).log().sum(dim=2)
+    constant = math.log(2 * math.pi) * seen.sum(dim=1)
+    log_density = -0.5 * ((offset * pull).sum(dim=2) + log_determinant + constant)
+    return Fit(log_density + mixture.weights.log()[:, None], precision, pull)

@@ -1,0 +1,105 @@
+"""A Bayesian mixture of factor analysers, fitted to the likelihood of the damaged rows.
+
+Each component is a departure from one shared basis A, under a prior whose width is learnt, so that
+few rows can support many components:
+
+    μₖ = μ + A·mₖ        Wₖ = sₖ·A·(I + Δₖ)        √ψₖ = sₖ·exp(p + δₖ)
+
+Gradient ascent finds thin directions under heavy noise, which EM approaches only very slowly.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from riskdiff.batch import Batch
+from riskdiff.mixtures.factors import FactorAnalysers
+from riskdiff.mixtures.scales import as_gaussian
+from riskdiff.noise import Noise
+
+PSI_FLOOR = 1e-4
+BATCH = 256
+
+
+class Uncertain(nn.Module):
+    """Values with a Gaussian posterior, and a prior N(0, τ²) shared along the `pooled` axes."""
+
+    def __init__(self, *shape: int, pooled: tuple[int, ...]) -> None:
+        super().__init__()
+        self.mean = nn.Parameter(torch.zeros(shape))
+        self.log_std = nn.Parameter(torch.full(shape, math.log(0.05)))
+        self.pooled = pooled
+
+    def forward(self) -> Tensor:
+        return self.mean + self.log_std.exp() * torch.randn_like(self.mean)
+
+    def divergence(self) -> Tensor:
+        """KL(posterior ‖ prior), with τ at its best value."""
+        tau2 = (self.mean**2 + (2 * self.log_std).exp()).mean(dim=self.pooled, keepdim=True)
+        return (0.5 * tau2.log() - self.log_std).sum()
+
+
+class VariationalMixture(nn.Module):
+    def __init__(self, cells: int, components: int, factors: int) -> None:
+        super().__init__()
+        self.logit = nn.Parameter(torch.zeros(components))
+        self.centre = nn.Parameter(torch.zeros(cells))
+        self.axes = nn.Parameter(torch.eye(cells, factors))
+        self.log_length = nn.Parameter(torch.zeros(factors))
+        self.log_unique = nn.Parameter(torch.full((cells,), -2.0))
+        self.log_size = nn.Parameter(torch.full((components, 1), -0.7))
+        self.place = Uncertain(components, factors, pooled=(0,))
+        self.shape = Uncertain(components, factors, factors, pooled=(0, 1, 2))
+        self.unique = Uncertain(components, cells, pooled=(0, 1))
+        self.requires_grad_(False)
+
+    def forward(self) -> FactorAnalysers:
+        """Draw the components from their posterior."""
+        basis, size = self.axes * self.log_length.exp(), self.log_size.exp()
+        return FactorAnalysers(
+            self.logit.log_softmax(dim=0),
+            self.centre + self.place() @ basis.T,
+            size[..., None] * (basis + basis @ self.shape()),
+            (size * (self.log_unique + self.unique()).exp()) ** 2 + PSI_FLOOR,
+        )
+
+    def draw_clean(self, rows: Batch) -> Tensor:
+        """Draw from each row's posterior under Gaussian noise, the mixture's own doubt included."""
+        return torch.cat([self().choose(part).condition(part)[1] for part in rows.chunks(BATCH)])
+
+    def fit(self, rows: Batch, noise: Noise, steps: int) -> Tensor:
+        """Maximise the evidence bound, and return a last guess at each clean row."""
+        clean = torch.zeros_like(rows.x)
+        self._start_from(as_gaussian(rows, clean, noise))
+        self.requires_grad_(True)
+        others = [weight for weight in self.parameters() if weight is not self.axes]
+        groups = [{"params": others, "lr": 0.03}, {"params": [self.axes], "lr": 0.01}]
+        adam = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            adam, lambda step: min((step + 1) / 30, 1, 2 * (1 - step / max(steps, 1)))
+        )
+        for _ in range(steps):
+            chosen = torch.randint(rows.rows, (BATCH,)).unique()
+            batch = as_gaussian(rows.take(chosen), clean[chosen], noise)
+            log_likelihood, clean[chosen] = self().choose(batch).condition(batch)
+            divergence = sum(part.divergence() for part in (self.place, self.shape, self.unique))
+            adam.zero_grad()
+            (divergence / rows.rows - log_likelihood.mean()).backward()
+            nn.utils.clip_grad_norm_(self.parameters(), 5)
+            adam.step()
+            schedule.step()
+        self.requires_grad_(False).zero_grad()
+        return clean
+
+    def _start_from(self, rows: Batch) -> None:
+        """Take the principal axes for the basis, and put each component on a random row."""
+        components, factors = self.place.mean.shape
+        x = (rows.x / (1 + rows.risk**2)).clamp(-6, 6)
+        self.centre.copy_(x.mean(dim=0))
+        x = x - self.centre
+        variances, axes = torch.linalg.eigh((x.T @ x).double() / rows.rows)
+        self.axes.copy_(axes[:, -factors:])
+        self.log_length.copy_(variances[-factors:].clamp(min=1e-3).log() / 2)
+        anchors = x[torch.randint(rows.rows, (components,))]
+        self.place.mean.copy_(0.7 * anchors @ self.axes / self.log_length.exp())
