@@ -4,7 +4,7 @@ path: null
 schema: null  # a file that states column kinds and risk columns
 decimal: null  # '.' or ',', where the file does not show which
 header_line: null  # the line with the column names, counted from 1, where it is not found
-validation: 0.1  # share of rows, at most 1,000
+validation: 0.1  # share of rows, at most 200
 reference: 0.2  # share of rows for the metrics, at most 10,000
 private: false  # true keeps real rows out of figures, reports and W&B
 batch_size: 512

@@ -1,12 +1,15 @@
-"""Checks on what a caller passes in."""
+"""From what a caller passes in to a config and a frame, quickly: nothing here loads torch."""
 
+from collections.abc import Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from omegaconf import DictConfig
 
+from riskdiff.config import Composer
 from riskdiff.errors import InputError
 from riskdiff.tables import risks
 from riskdiff.tables.reader import read_table
@@ -15,11 +18,45 @@ Table = pd.DataFrame | str | PathLike[str]
 Risk = pd.DataFrame | np.ndarray | None
 
 
-def frame_with_risks(table: Table, risk: Risk) -> pd.DataFrame:
+def configure(
+    noise: str,
+    seed: int,
+    overrides: Sequence[str],
+    schema: str | Path | None,
+    series: bool,
+    hours: float | None,
+) -> DictConfig:
+    """Return the config of the run that `fit` stands for."""
+    if isinstance(overrides, str):
+        raise InputError(f"`overrides` must be a list, such as [{overrides!r}].")
+    if schema is not None if series else hours is not None:
+        raise InputError("--hours is for --series alone, and --schema for a table alone.")
+    data = "events" if series else "table"
+    defaults = [
+        f"data={data}",
+        "data.reference=0",
+        "method=posterior",
+        f"noise={noise}",
+        f"seed={whole_number('seed', seed, 0)}",
+        *([] if hours is None else [f"data.hours={hours}"]),
+    ]
+    composition = Composer().compose([*defaults, *overrides])
+    if composition.choices["data"] != data or composition.cfg.data.path is not None:
+        raise InputError("fit learns from the table that it is given. For data=, use train.")
+    if composition.choices["logger"] != "local":
+        raise InputError("fit keeps no log. For one, use: riskdiff train data=table data.path=FILE")
+    if schema is not None:
+        composition.cfg.data.schema = str(schema)
+    return composition.cfg
+
+
+def frame_with_risks(
+    table: Table, risk: Risk, decimal: str | None = None, header_line: int | None = None
+) -> pd.DataFrame:
     if isinstance(table, str | PathLike):
         if risk is not None:
             raise InputError("`risk` goes with a DataFrame. In a file, use <column>_err columns.")
-        return read_table(Path(table))
+        return read_table(Path(table), decimal, header_line)
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"Pass a pandas DataFrame or a file's path, not {type(table).__name__}.")
     return risks.attach(table, risk)

@@ -5,21 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
-import pandas as pd
 from omegaconf import DictConfig
 
 from riskdiff import config
-from riskdiff.api.arguments import Risk, Table, frame_with_risks, whole_number
+from riskdiff.api.arguments import Risk, Table, configure, frame_with_risks
 from riskdiff.api.model import Model
 from riskdiff.data.series import SeriesData
 from riskdiff.data.table import TableData
-from riskdiff.errors import InputError
 from riskdiff.reports.fit import table_report
 from riskdiff.reports.series_fit import series_report
 from riskdiff.seeds import seeded
 from riskdiff.store import Saved
 
-DEFAULT_METHOD = "posterior"
 REPORT_ROWS = 2000
 REPORT_SERIES = 500
 
@@ -48,37 +45,9 @@ def fit(
         series: Whether `frame` holds the events `id, time, variable, value`.
         hours: The length of a series.
     """
-    table = frame_with_risks(frame, risk)
-    return learn(*assemble(table, noise, seed, overrides, schema, series, hours))
-
-
-def assemble(
-    frame: pd.DataFrame,
-    noise: str,
-    seed: int,
-    overrides: Sequence[str],
-    schema: str | Path | None,
-    series: bool,
-    hours: float | None,
-) -> tuple[DictConfig, config.Pieces]:
-    """Understand the table and build an untrained method for it."""
-    if isinstance(overrides, str):
-        raise InputError(f"`overrides` must be a list, such as [{overrides!r}].")
-    if schema is not None if series else hours is not None:
-        raise InputError("--hours is for --series alone, and --schema for a table alone.")
-    defaults = [
-        f"data={'events' if series else 'table'}",
-        "data.reference=0",
-        f"method={DEFAULT_METHOD}",
-        f"noise={noise}",
-        f"seed={whole_number('seed', seed, 0)}",
-        *([] if hours is None else [f"data.hours={hours}"]),
-    ]
-    composition = config.Composer().compose([*defaults, *overrides])
-    if composition.choices["logger"] != "local":
-        raise InputError("fit keeps no log. For one, use: riskdiff train data=table data.path=FILE")
-    stated = {} if schema is None else {"schema": schema}
-    return composition.cfg, config.build(composition.cfg, frame=frame, **stated)
+    cfg = configure(noise, seed, overrides, schema, series, hours)
+    table = frame_with_risks(frame, risk, cfg.data.decimal, cfg.data.header_line)
+    return learn(cfg, config.build(cfg, frame=table))
 
 
 def learn(cfg: DictConfig, pieces: config.Pieces) -> Model:

@@ -23,18 +23,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from riskdiff.api.arguments import configure
     from riskdiff.tables.reader import read_table
 
-    # Before torch is imported, so that a mistake in the file is reported at once.
-    frame = read_table(args.table, args.decimal, args.header_line)
+    # Before torch is imported, so that a mistake in an option or the file is reported at once.
+    cfg = configure(args.noise, args.seed, args.overrides, args.schema, args.series, args.hours)
+    frame = read_table(
+        args.table, args.decimal or cfg.data.decimal, args.header_line or cfg.data.header_line
+    )
 
-    from riskdiff import store
-    from riskdiff.api.fitting import assemble, learn
+    from riskdiff import config, store
+    from riskdiff.api.fitting import learn
 
     store.check_destination(args.out)
-    cfg, pieces = assemble(
-        frame, args.noise, args.seed, args.overrides, args.schema, args.series, args.hours
-    )
+    pieces = config.build(cfg, frame=frame)
     data: Any = pieces.data
     print(f"{args.table}: {len(frame):,} rows")
     _print_table(data.summary())

@@ -19,9 +19,9 @@ from riskdiff.tables.inference import infer_schema
 from riskdiff.tables.limits import MIN_ROWS
 from riskdiff.tables.reader import read_table
 from riskdiff.tables.schema import MEASURED, Column, Schema
-from riskdiff.tables.summary import Summary, summarise
+from riskdiff.tables.summary import summarise
 
-MAX_VALIDATION = 1_000
+MAX_VALIDATION = 200
 MAX_REFERENCE = 10_000
 KEPT_PER_LEVEL = 5
 """So many rows of each level, and so many values of each column, are never held out."""
@@ -52,6 +52,8 @@ class TableData(RiskData):
         self.stated = None if schema is None else Schema.read(Path(str(schema)))
         self.frame = read_table(str(path), decimal, header_line) if frame is None else frame
         self.private = private
+        self.notes: list[str] = []
+        self._columns = pd.DataFrame()
 
     @property
     def codec(self) -> TableCodec:
@@ -66,12 +68,9 @@ class TableData(RiskData):
         train, validation, reference = (self.frame.iloc[part] for part in parts)
         codec = TableCodec.fit(train, self.schema)
         splits = Splits(codec, *(codec.encode(part) for part in (train, validation, reference)))
-        if left_out := [repr(c.name) for c in self.schema.columns if c.kind == "ignore"]:
-            warnings.warn(
-                f"Not modelled, as ids, free text or empty columns: {', '.join(left_out)}. "
-                "To model one, state its kind in the schema.",
-                stacklevel=1,
-            )
+        self._columns, self.notes = summarise(self.frame, codec)
+        for note in self.notes:
+            warnings.warn(note, stacklevel=1)
         return splits
 
     def _assign(self) -> list[np.ndarray]:
@@ -94,17 +93,9 @@ class TableData(RiskData):
     def impute(self, rows: Batch) -> Batch:
         return knn.impute(rows, self.splits.train, self.codec.layout)
 
-    @cached_property
-    def _summary(self) -> Summary:
-        return summarise(self.frame, self.codec)
-
     def summary(self) -> pd.DataFrame:
-        """Return what was understood of each column."""
-        return self._summary.columns
-
-    @property
-    def notes(self) -> list[str]:
-        return self._summary.notes
+        """Return what was understood of each column. Like `notes`, it follows `splits`."""
+        return self._columns
 
 
 def _groups(series: pd.Series, column: Column) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy.stats import mode
 from torch import Tensor, from_numpy
 
@@ -30,13 +31,18 @@ class Denoiser:
         check_frame(frame)
         if frame.empty:
             raise InputError("The table has no rows to denoise.")
-        self.codec, self.draw = codec, draw
-        self.frame = frame
+        self.frame, self.draw = frame, draw
         self.names = {
             name: find(name, frame.columns, f"The table lacks the column {name!r}.")
             for name in codec.coders
         }
         read = codec.read(frame)
+        # A new row may truly lie beyond the training rows.
+        coders = [
+            coder.widened(*read[name]) if isinstance(coder, NumberCoder) else coder
+            for name, coder in codec.coders.items()
+        ]
+        self.codec = TableCodec(codec.schema, coders)
         self.evidence = codec.encode_values(read, len(frame))
         self.values = {name: values for name, (values, _) in read.items()}
         self.damaged = {name: np.isnan(v) | (risk > 0) for name, (v, risk) in read.items()}
@@ -44,6 +50,8 @@ class Denoiser:
         spent = {name for names in risks.sources(frame, codec.schema).values() for name in names}
         self.kept = [name for name in frame.columns if name not in spent]
         self._warn_of_unseen_levels()
+        if not self.has_damage.any():
+            warnings.warn("No cell is missing or has a risk, so none changes.", stacklevel=1)
 
     def means(self) -> Iterator[pd.DataFrame]:
         """Yield posterior means, or modes for categories, with deviations in `<column>_err`."""
@@ -58,8 +66,10 @@ class Denoiser:
                 if isinstance(coder, CategoryCoder):
                     centres[name][rows] = mode(drawn).mode
                 else:
-                    centres[name][rows] = drawn.mean(axis=0)
-                    deviations[name][rows] = drawn.std(axis=0, ddof=1) * coder.risk_unit
+                    mean, deviation = drawn.mean(axis=0), drawn.std(axis=0, ddof=1)
+                    if coder.scale.decimals is not None:
+                        mean, deviation = np.round([mean, deviation], coder.scale.decimals + 3)
+                    centres[name][rows], deviations[name][rows] = mean, deviation * coder.risk_unit
 
         everything = np.arange(len(self.frame))
         result = self._table(centres, everything, whole=False)
@@ -137,7 +147,8 @@ def _replace(
         return original
     is_time = isinstance(coder, DateCoder) and original.dtype.kind == "M"
     if isinstance(coder, DateCoder):
-        filling = coder.write_as(values, str(original.dtype))
+        dtype = "date" if infer_dtype(original) == "date" else str(original.dtype)
+        filling = coder.write_as(values, dtype)
     else:
         filling = coder.write(values)
     merged = original.to_numpy(dtype=object, copy=True)

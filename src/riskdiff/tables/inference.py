@@ -20,7 +20,11 @@ BOOLEANS = ({"true", "false"}, {"yes", "no"})
 FEW = 20
 """A column with no more distinct values than this is not an id, unless none of them repeats."""
 
+SHORT_DATES = {"/": r"\d\d?/\d\d?/\d\d", ".": r"\d\d\.\d\d\.\d\d"}
+"""Spreadsheets write years of two digits, for which pandas guesses no format."""
+
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^id[\W_]|^unnamed: \d+$|^index$)|[a-z](Id|ID)$|#$")
+SERIAL_NAME = re.compile(r"(?i)(^|[\W_])(no|nr|number|key|code|serial|mrn|row)\.?$")
 DRESSED_NUMBER = r"[^0-9A-Za-z]{0,3}[0-9]+(?:[.,][0-9]+|[ ,.][0-9]{3})*[^0-9]{0,6}"
 """A number with a currency, a unit, brackets or a bound: $12, 12.5 kg, (3), <0.1."""
 
@@ -118,7 +122,8 @@ def _is_numeric_id(name: str, values: np.ndarray) -> bool:
     unique = len(distinct) == len(values)
     if ID_NAME.search(name) and (unique or len(distinct) > FEW):
         return True
-    counts_rows = unique and len(values) > FEW and np.ptp(distinct) == len(values) - 1
+    serial = np.ptp(distinct) == len(values) - 1 or SERIAL_NAME.search(name)
+    counts_rows = unique and len(values) > FEW and serial
     # "kepid" is an id and "uric_acid" is not: the bare ending counts only with long numbers.
     catalogue = name.lower().endswith("id") and distinct[0] >= 10_000 and len(distinct) > FEW
     return bool(counts_rows or catalogue)
@@ -128,7 +133,8 @@ def _is_id_or_prose(text: pd.Series, distinct: pd.Series) -> bool:
     if len(distinct) <= FEW:
         return len(distinct) == text.count() > 2
     named_id = ID_NAME.search(str(text.name)) is not None
-    return named_id or len(distinct) > text.count() / 2 or distinct.str.len().mean() > 60
+    prose = distinct.str.len().mean() > 60 or distinct.str.count(" ").mean() >= 4
+    return named_id or prose or len(distinct) > text.count() / 2
 
 
 def _date_format(series: pd.Series, text: pd.Series) -> str | None:
@@ -145,6 +151,9 @@ def _date_format(series: pd.Series, text: pd.Series) -> str | None:
         for guess in guesses
         if guess and re.search("%[mbB]", guess) and "%Y" in guess and not re.match("%Y.?%d", guess)
     )
+    for mark, pattern in SHORT_DATES.items():
+        if cells.matches(distinct, pattern).any():
+            formats += [f"%d{mark}%m{mark}%y", f"%m{mark}%d{mark}%y"]
     if any(guess.startswith("%Y-%m-%d") for guess in formats):
         formats.append("ISO8601")  # It also reads a mix of dates and times.
     times = {guess: cells.parse_dates(distinct, guess) for guess in formats}

@@ -1,10 +1,11 @@
 """Coders for the columns that are measured: numbers and dates."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype, pandas_dtype
 
 from riskdiff.errors import InputError
 from riskdiff.tables import cells
@@ -25,7 +26,7 @@ class NumberCoder:
     dtype: str
     scale: Scale
     grid: list[float] | None = None
-    """The only values there are, in a column with a few that all repeat."""
+    """The only values there are, in a column that repeats a few."""
     least_nonzero: float | None = None
     """The smallest magnitude besides zero, in a column with a flag."""
     only_zeros_exact: bool = False
@@ -42,7 +43,7 @@ class NumberCoder:
         scale = Scale.fit(values, risks, 0 if column.kind == "integer" else decimals)
 
         distinct, counts = np.unique(values, return_counts=True)
-        few = len(distinct) <= MAX_GRID and counts.min() > 1 and counts.mean() >= 10
+        few = len(distinct) <= MAX_GRID and counts.mean() >= 10
         if not risks.any() and (few or len(distinct) == 1):
             return cls(column, dtype, scale, grid=scale.round(distinct).tolist())
 
@@ -98,6 +99,9 @@ class NumberCoder:
             return np.where(x[:, 1] > 0, 0.0, np.where(values == 0, nonzero, values))
         return values
 
+    def widened(self, values: np.ndarray, risks: np.ndarray) -> Self:
+        return replace(self, scale=self.scale.widened(values, risks / self.risk_unit))
+
     def state(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "column"}
 
@@ -118,7 +122,8 @@ class DateCoder(NumberCoder):
         seen = times[~np.isnat(times)]
         unit = next(u for u in UNIT_DAYS if (seen.astype(f"datetime64[{u}]") == seen).all())
         values, risks = _observed(column, _count(times, unit), risks / UNIT_DAYS[unit])
-        return cls(column, str(series.dtype), Scale.fit(values, risks, 0), unit=unit)
+        dtype = "date" if infer_dtype(series) == "date" else str(series.dtype)
+        return cls(column, dtype, Scale.fit(values, risks, 0), unit=unit)
 
     @property
     def risk_unit(self) -> float:
@@ -141,10 +146,12 @@ class DateCoder(NumberCoder):
         return values.round().astype(f"datetime64[{self.unit}]").astype("datetime64[us]")
 
     def write_as(self, values: np.ndarray, dtype: str) -> pd.Series:
-        """Return timestamps if `dtype` is a type of them, and otherwise text."""
+        """Return dates or timestamps if `dtype` is a type of them, and otherwise text."""
         times = pd.Series(self.times(values))
+        if dtype == "date":
+            return times.dt.date
         if dtype.startswith("datetime64"):
-            zone = getattr(pd.api.types.pandas_dtype(dtype), "tz", None)
+            zone = getattr(pandas_dtype(dtype), "tz", None)
             summer = np.ones(len(times), dtype=bool)
             return times.dt.tz_localize(zone, summer, nonexistent="shift_forward").astype(dtype)
         if self.column.date_format in (None, "ISO8601"):

@@ -17,9 +17,10 @@ def error_name(name: Name) -> str:
 def conventional(name: Name, names: Iterable[Name]) -> tuple[Name, ...]:
     """Return `<name>_err`, or else the pair `_err1` and `_err2`, as far as they exist."""
     present, stem = set(names), str(name)
-    for suffixes in (["_err"], ["_ERR"], ["_err1", "_err2"], ["_ERR1", "_ERR2"]):
-        if found := tuple(stem + suffix for suffix in suffixes if stem + suffix in present):
-            return found
+    for word in ("_err", "_Err", "_ERR"):
+        for ends in ([""], ["1", "2"]):
+            if found := tuple(stem + word + end for end in ends if stem + word + end in present):
+                return found
     return ()
 
 

@@ -1,12 +1,14 @@
 """The scale, precision and support of one measured quantity."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 ENOUGH_EXACT = 30
 MAX_DECIMALS = 15
+FAR = 50
+"""Standard deviations. A value further out would swamp a loss on the linear scale."""
 
 
 def trusted(values: np.ndarray, risks: np.ndarray) -> np.ndarray:
@@ -37,7 +39,8 @@ class Scale:
         if pivot is None:
             spread = max(spread, step / 2)  # A rare flag must not become an outlier.
         low, high = values.min(), values.max()
-        if (least := trusted(values, risks).min()) >= 0:
+        # Even Cauchy noise takes under a tenth of the values four times its scale downwards.
+        if (least := trusted(values, risks).min()) >= 0 and (values < -4 * risks).mean() < 0.1:
             low = max(low, min(least, step))
         if decimals is not None:
             low, high = np.round([low, high], decimals)
@@ -63,6 +66,13 @@ class Scale:
         warped = z.clip(*self.encode(np.array([self.low, self.high]))) * self.spread + self.centre
         values = warped if self.pivot is None else np.sinh(warped) * self.pivot
         return self.round(values).clip(self.low, self.high) + 0.0  # Adding 0 turns -0 into 0.
+
+    def widened(self, values: np.ndarray, risks: np.ndarray) -> Self:
+        """Make room for measurements beyond the support. A non-negative quantity stays so."""
+        low = (values - 3 * risks).min(initial=self.low, where=values < self.low)
+        high = (values + 3 * risks).max(initial=self.high, where=values > self.high)
+        low, high = self.round(np.array([max(low, 0) if self.low >= 0 else low, high])).tolist()
+        return replace(self, low=low, high=high)
 
     def round(self, values: np.ndarray) -> np.ndarray:
         return values if self.decimals is None else values.round(self.decimals)
@@ -94,8 +104,17 @@ def _pivot(values: np.ndarray, risks: np.ndarray) -> float | None:
     Noise that is large beside the values is additive only on the linear scale, so such a column
     stays there however skewed it is.
     """
-    sizes, risks = np.abs(values[values != 0]), risks[values != 0]
-    if len(sizes) < ENOUGH_EXACT or (risks > sizes).mean() > 0.1:
+    nonzero = values != 0
+    if not nonzero.any() or (risks > np.abs(values))[nonzero].mean() > 0.1:
+        return None
+    low, centre, high = np.quantile(values, [0.02, 0.5, 0.98])
+    # Heavy-tailed noise makes long tails on both sides, and far values of both signs.
+    one_sided = not 0.2 * (centre - low) <= high - centre <= 5 * (centre - low)
+    sizes = np.abs(values[nonzero & (one_sided | (risks == 0))])
+    if len(sizes) < ENOUGH_EXACT:
         return None
     least, typical, large, largest = np.quantile(sizes, [0.05, 0.5, 0.95, 0.99])
-    return float(least) if large > 5 * typical and largest > 25 * typical else None
+    spans_magnitudes = large > 5 * typical and largest > 25 * typical
+    far = np.abs(values - centre) > FAR * _spread(values, risks == 0)
+    has_outliers = (far & ((values.min() >= 0) | (risks == 0))).any()
+    return float(least) if spans_magnitudes or has_outliers else None
