@@ -14,15 +14,20 @@ METRICS = {
     "wasserstein": ("Exact 1-Wasserstein distance to held-out rows. Lower is better.", LOWER),
     "auc": ("How well a detector tells samples from held-out rows. 0.5 is best.", LOWER),
     "observed_auc": ("The detector's AUC on measured readings alone. 0.5 is best.", LOWER),
-    "observed_wasserstein": ("Distance to measured readings. Lower is better.", LOWER),
     "outside": ("Share of samples outside the three-sigma circles. Lower is better.", LOWER),
+    "observed_wasserstein": ("Distance to measured readings. Lower is better.", LOWER),
     "sliced_wasserstein": ("Sliced 1-Wasserstein distance. Lower is better.", LOWER),
     "frechet": ("Squared Fréchet distance between fitted Gaussians. Lower is better.", LOWER),
     "mmd": ("Squared maximum mean discrepancy. Lower is better.", LOWER),
     "f8": ("The PRD curve's recall. Higher is better.", HIGHER),
     "f1_8": ("The PRD curve's precision. Higher is better.", HIGHER),
     "near_train": ("Share of samples nearer to training rows. Above 0.5 means copying.", NEITHER),
+    "roughness": ("Change between readings, over that of real series. 1 is best.", NEITHER),
+    "autocorrelation_error": ("Mean error of autocorrelations. Lower is better.", LOWER),
+    "cross_correlation_error": ("Mean error of cross-correlations. Lower is better.", LOWER),
 }
+HEADLINES = ("wasserstein", "auc", "observed_auc", "outside")
+"""The page shows these tables open, and folds the others."""
 FLOOR = Label("floor", ("real rows",))
 STATUSES = {"failed": "failed", "running": "unfinished", "not_applicable": "n/a"}
 MAX_COLUMNS = 7
@@ -40,7 +45,10 @@ class Comparison:
     columns: list[Label]
     rows: dict[Label, list[Cell]]
 
-    def transposed(self) -> "Comparison":
+    def upright(self) -> "Comparison":
+        """Return the table, turned on its side if it is too wide and that makes it narrower."""
+        if len(self.columns) <= max(MAX_COLUMNS, len(self.rows)):
+            return self
         cells = map(list, zip(*self.rows.values(), strict=True))
         rows = dict(zip(self.columns, cells, strict=True))
         return replace(self, columns=list(self.rows), rows=rows)
@@ -84,15 +92,15 @@ def comparisons(sweep: Sweep) -> list[Comparison]:
     """Return a table for each metric that any run recorded, the headline ones first."""
     found = {name for run in sweep.runs for name in run.metrics if not name.startswith("floor_")}
     names = [name for name in METRICS if name in found] + sorted(found - set(METRICS))
-    return [_compare(sweep, name) for name in names]
+    return [compare(sweep, name).upright() for name in names]
 
 
-def _compare(sweep: Sweep, metric: str) -> Comparison:
+def compare(sweep: Sweep, metric: str) -> Comparison:
     meaning, direction = METRICS.get(metric, ("", NEITHER))
     problems, rows = [], {label: list[Cell]() for label in [*sweep.models, FLOOR]}
     for problem in sweep.problems:
         runs = {model: sweep.cells.get((problem, model), []) for model in sweep.models}
-        everything = [run for some in runs.values() for run in some]
+        everything = sweep.on(problem)
         if any(run.metrics for run in everything) and not _values(everything, metric):
             continue
         problems.append(problem)
@@ -100,14 +108,16 @@ def _compare(sweep: Sweep, metric: str) -> Comparison:
         best = _best(values, direction)
         for model, some in runs.items():
             rows[model].append(Cell(_summary(values[model], some), model in best))
-        # Every model of a seed has the same floor, which must count once.
-        by_seed = {run.seed: run for run in everything if run.metrics}
-        floors = _values(list(by_seed.values()), f"floor_{metric}")
-        rows[FLOOR].append(Cell(_summary(floors, [])))
+        rows[FLOOR].append(Cell(_summary(floors(everything, metric), [])))
 
     filled = {label: cells for label, cells in rows.items() if any(text for text, _ in cells)}
-    table = Comparison(metric, meaning, problems, filled)
-    return table.transposed() if len(problems) > max(MAX_COLUMNS, len(filled)) else table
+    return Comparison(metric, meaning, problems, filled)
+
+
+def floors(runs: list[Run], metric: str) -> list[float]:
+    """Return the floor of each seed. Every model of a seed has the same, which must count once."""
+    by_seed = {run.seed: run for run in runs if run.metrics}
+    return _values(list(by_seed.values()), f"floor_{metric}")
 
 
 def _values(runs: list[Run], metric: str) -> list[float]:

@@ -16,6 +16,7 @@ from riskdiff.reports.style import GENERATED, REAL, TRAINING, canvas, plain_text
 POINTS = 1500
 MARGINALS = 6
 LEVELS = 12
+BINS = 40
 
 
 def project(tables: dict[str, pd.DataFrame], space: Space) -> pd.DataFrame:
@@ -112,11 +113,11 @@ def _draw_histograms(axes: Axes, generated: pd.Series, reference: pd.Series) -> 
     made, real = (pd.to_numeric(column).to_numpy(float) for column in (generated, reference))
     low, high = np.quantile(real, [0.002, 0.998])
     margin = 0.2 * (high - low) or 1.0
-    edges = np.linspace(low - margin, high + margin, 41)
-    if (real == real.round()).all():
-        # Bins that hold unequal numbers of integers would draw a comb.
-        width = math.ceil(edges[1] - edges[0])
-        edges = np.arange(math.floor(edges[0]) - 0.5, edges[-1] + width, width)
+    # Values often lie on a grid, and bins that hold unequal numbers of its points draw a comb.
+    step = np.diff(np.unique(real)).min(initial=margin)
+    width = step * np.ceil((high - low + 2 * margin) / BINS / step)
+    start = np.quantile(real, 0.002, method="lower") - width * np.ceil(margin / width) - step / 2
+    edges = np.arange(start, high + margin + width, width)
     axes.stairs(np.histogram(real, edges)[0] / len(real), edges, fill=True, color=REAL, alpha=0.5)
     axes.stairs(np.histogram(made, edges)[0] / len(made), edges, color=GENERATED, linewidth=1.3)
     axes.locator_params("x", nbins=4)

@@ -15,10 +15,23 @@ from riskdiff.errors import InputError
 FORMAT = 1
 """The newest version of run.json that is understood."""
 
-GROUPS = ("data", "method", "sde", "backbone", "noise", "corruption", "sampler", "experiment")
+GROUPS = ("data", "method", "sde", "backbone", "corruption", "noise", "sampler", "experiment")
 PROBLEM_GROUPS = {"data", "corruption", "noise", "experiment"}
 """Options under these change the problem. `noise` does, being what a corruption injects."""
 IRRELEVANT_GROUPS = {"seed", "hydra", "logger"}
+BUDGET = ("trainer.max_steps", "data.batch_size")
+"""These are stated even where an experiment's file set them, and not an override."""
+METHODS = (
+    "standard",
+    "clean_only",
+    "risk_regressor",
+    "risk_variable",
+    "risk_conditional",
+    "risk_sensitive",
+    "xd",
+    "posterior",
+)
+"""The order of a table's rows. Other methods follow, by name."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +84,8 @@ class Sweep:
 
     def __init__(self, runs: list[Run]) -> None:
         self.runs = runs
-        keys = dict.fromkeys([*GROUPS, *sorted({key for run in runs for key in run.options})])
+        typed = sorted({key for run in runs for key in run.options})
+        keys = dict.fromkeys([*GROUPS, *BUDGET, *typed])
         self.keys = [key for key in keys if _group(key) not in IRRELEVANT_GROUPS]
 
         # What differs only between data sets, such as their default backbone, separates nothing.
@@ -88,7 +102,13 @@ class Sweep:
             problem, model = _label(run, "data", problem_keys), _label(run, "method", model_keys)
             self.cells[problem, model].append(run)
         self.problems = sorted({problem for problem, _ in self.cells}, key=Label.order)
-        self.models = sorted({model for _, model in self.cells}, key=Label.order)
+        self.models = sorted(
+            {model for _, model in self.cells},
+            key=lambda model: ([*METHODS, model.name].index(model.name), model.order()),
+        )
+
+    def on(self, problem: Label) -> list[Run]:
+        return [run for model in self.models for run in self.cells.get((problem, model), [])]
 
     def finished(self, problem: Label, model: Label) -> list[Run]:
         return [run for run in self.cells.get((problem, model), []) if run.status == "done"]

@@ -11,7 +11,7 @@ from PIL import Image
 
 from riskdiff.files import atomic
 from riskdiff.reports import sweep_figures
-from riskdiff.reports.comparison import STATUSES, comparisons
+from riskdiff.reports.comparison import HEADLINES, STATUSES, comparisons
 from riskdiff.reports.page import render
 from riskdiff.reports.runs import Label, Sweep, read_runs
 from riskdiff.reports.style import plain_text, save
@@ -38,11 +38,14 @@ def write_report(folder: Path) -> Path:
             _section(sweep, problem, pictures / f"{number:02}-{_slug(problem)}")
             for number, problem in enumerate(sweep.problems[:MAX_SECTIONS], start=1)
         ]
+        overviews = _overviews(sweep, pictures)
     page = render(
         "sweep.html",
         name=folder.resolve().name,
         sweep=sweep,
         tables=tables,
+        headlines=HEADLINES,
+        overviews=overviews,
         sections=sections,
         statuses=STATUSES,
         unreadable=unreadable,
@@ -65,8 +68,20 @@ def write_report(folder: Path) -> Path:
 
 
 @plain_text()
+def _overviews(sweep: Sweep, folder: Path) -> dict[str, str]:
+    """Chart the detectors, whose scale is the same for every problem."""
+    if not 1 < len(sweep.problems) <= MAX_SECTIONS:
+        return {}
+    return {
+        metric: _publish(sweep_figures.overview(sweep, metric), folder / f"{metric}.png")
+        for metric in ("auc", "observed_auc")
+        if any(metric in run.metrics for run in sweep.runs)
+    }
+
+
+@plain_text()
 def _section(sweep: Sweep, problem: Label, stem: Path) -> Section:
-    runs = [run for model in sweep.models for run in sweep.cells.get((problem, model), [])]
+    runs = sweep.on(problem)
     finished = {model: done for model in sweep.models if (done := sweep.finished(problem, model))}
     figures = {}
     if finished:

@@ -1,4 +1,4 @@
-"""Figures that set the models of one problem side by side."""
+"""Figures that set models side by side."""
 
 import math
 import textwrap
@@ -9,12 +9,42 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from riskdiff.reports.comparison import METRICS, floors
 from riskdiff.reports.figures import draw_points, draw_prd_floor
-from riskdiff.reports.runs import Label, Run
+from riskdiff.reports.runs import Label, Run, Sweep
 from riskdiff.reports.style import REAL, canvas
 
 PANELS_ACROSS = 4
 LOSS_POINTS = 150
+MARKERS = "osD^vP*X<>p"
+
+
+def overview(sweep: Sweep, metric: str) -> Figure:
+    """A line for each problem, with each model's mean, the range of its seeds, and the floor."""
+    problems = [p for p in sweep.problems if any(metric in run.metrics for run in sweep.on(p))]
+    line_height = 0.2 + 0.035 * len(sweep.models)
+    height = max(0.7 + line_height * len(problems), 0.5 + 0.22 * len(sweep.models))
+    figure, ((axes,),) = canvas(size=(10, height))
+    offsets = np.linspace(-0.4, 0.4, len(sweep.models) + 2)[1:-1]
+    key = {"floor": Line2D([], [], color=REAL, linestyle="--")}
+    for place, problem in enumerate(problems):
+        if place % 2 == 0:
+            axes.axhspan(place - 0.5, place + 0.5, color=REAL, alpha=0.12, linewidth=0)
+        if floor := floors(sweep.on(problem), metric):
+            axes.vlines(np.mean(floor), place - 0.5, place + 0.5, color=REAL, linestyle="--")
+        for index, (model, offset) in enumerate(zip(sweep.models, offsets, strict=True)):
+            runs = sweep.finished(problem, model)
+            if values := [run.metrics[metric] for run in runs if metric in run.metrics]:
+                colour, marker = _colour(index), MARKERS[index % len(MARKERS)]
+                axes.hlines(place + offset, min(values), max(values), color=colour, linewidth=1)
+                (key[textwrap.fill(str(model), 40)],) = axes.plot(
+                    np.mean(values), place + offset, marker, color=colour, markersize=5.5
+                )
+    axes.set_yticks(range(len(problems)), [textwrap.fill(str(p), 52) for p in problems])
+    axes.set(ylim=(len(problems) - 0.5, -0.5), xlabel=f"{metric}: {METRICS[metric][0]}")
+    axes.tick_params("y", length=0)
+    figure.legend(key.values(), key, loc="outside right upper")
+    return figure
 
 
 def samples(finished: dict[Label, list[Run]]) -> Figure | None:
@@ -49,7 +79,7 @@ def curves(finished: dict[Label, list[Run]], models: list[Label]) -> Figure:
     for model, runs in finished.items():
         index = models.index(model)
         style = {
-            "color": colormaps["tab10"](index % 10),
+            "color": _colour(index),
             "linestyle": ("-", ":", "-.")[index // 10 % 3],
             "linewidth": 1.3,
         }
@@ -69,6 +99,10 @@ def curves(finished: dict[Label, list[Run]], models: list[Label]) -> Figure:
     key.legend(lines, names, loc="center left", fontsize=8, borderaxespad=0).set_in_layout(False)
     key.axis("off")
     return figure
+
+
+def _colour(index: int) -> tuple[float, ...]:
+    return colormaps["tab10"](index % 10)
 
 
 def _tables(runs: list[Run], name: str) -> list[pd.DataFrame]:
