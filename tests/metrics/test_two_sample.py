@@ -7,10 +7,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import ot
 import pytest
 import torch
 from scipy.linalg import sqrtm
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 from scipy.stats import chi2, norm, wasserstein_distance
 from torch import distributed
 
@@ -30,10 +31,10 @@ METRICS = [Wasserstein, SlicedWasserstein, Frechet, MMD, PRD, DetectorAUC]
 METRICS += [partial(NearTrain, TRAIN)]
 
 
-def test_wasserstein_matches_pot():
+def test_wasserstein_matches_scipy_s_best_matching():
     a, b = torch.randn(150, 4), 2 * torch.rand(150, 4)
-    cost = ot.dist(a.double().numpy(), b.double().numpy(), metric="euclidean")
-    assert Wasserstein().between(a, b) == pytest.approx(ot.emd2([], [], cost))
+    cost = cdist(a.numpy(), b.numpy())
+    assert Wasserstein().between(a, b) == pytest.approx(cost[linear_sum_assignment(cost)].mean())
 
 
 def test_wasserstein_of_a_shift_is_its_length():

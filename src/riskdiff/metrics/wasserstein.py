@@ -1,8 +1,8 @@
 """Three things that are called the Wasserstein distance."""
 
 import numpy as np
+import ot
 import torch
-from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import euclidean_distances
 from torch import Tensor
 
@@ -21,7 +21,7 @@ class Wasserstein(TwoSampleMetric[Tensor]):
     def compare(self, generated: np.ndarray, real: np.ndarray) -> Tensor:
         rows = min(len(generated), len(real))
         cost = euclidean_distances(generated[:rows], real[:rows])
-        return torch.tensor(cost[linear_sum_assignment(cost)].mean())
+        return torch.tensor(ot.emd2([], [], cost, numItermax=10**8), dtype=torch.float64)
 
 
 class SlicedWasserstein(TwoSampleMetric[Tensor]):
