@@ -112,11 +112,11 @@ def test_the_mixture_s_own_metrics():
     )
 
 
-@pytest.mark.parametrize("corruption", ["none", "missing", "rows", "cells"])
+@pytest.mark.parametrize("corruption", ["none", "missing", "missing30", "rows", "cells", "all"])
 def test_every_corruption_composes_with_an_injected_family(corruption):
     data = build("data=breast_cancer", f"corruption={corruption}", "corruption.noise=student_t")
     assert bool(data.splits.train.risk.any()) == (corruption != "none")
-    assert bool(data.splits.train.gaps.any()) == (corruption == "missing")
+    assert bool(data.splits.train.gaps.any()) == corruption.startswith("missing")
 
 
 @pytest.mark.parametrize(
@@ -129,6 +129,13 @@ def test_the_uci_tables_are_read_whole(data_root, name, rows, columns, numbers):
     assert table.shape == (rows, columns) and table.select_dtypes("number").shape[1] == numbers
     assert data.tables.train.isna().mean(axis=None) == pytest.approx(0.05, abs=0.005)
     assert list(data.splits.codec.decode(data.imputed_train.x)) == list(table)
+
+
+def test_a_file_that_is_not_the_published_one_is_used_with_a_warning(tmp_path, caplog):
+    (tmp_path / "uci").mkdir()
+    (tmp_path / "uci/abalone.data").write_text("M,0.4,0.3,0.1,0.5,0.2,0.1,0.15,15\n" * 3)
+    assert len(build("data=abalone", f"data.root={tmp_path}").load()) == 3
+    assert "differs from" in caplog.text
 
 
 def test_a_wrong_file_is_named(tmp_path):

@@ -27,7 +27,8 @@ def test_missing_blanks_its_share_of_every_column_and_changes_nothing_else(clean
     damaged = Missing(0.3)(clean)
     np.testing.assert_allclose(damaged.isna().mean(), 0.3, atol=0.02)
     assert (damaged.eq(clean) | damaged.isna()).all(axis=None)
-    pd.testing.assert_frame_equal(Missing(0)(clean), clean)
+    assert pd.api.types.is_integer_dtype(damaged["count"])
+    pd.testing.assert_frame_equal(Missing(0)(clean), clean, check_dtype=False)
 
 
 @pytest.mark.parametrize(("kind", "in_both"), [(RowNoise, 0.4), (CellNoise, 0.16)])

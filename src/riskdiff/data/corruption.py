@@ -33,7 +33,9 @@ class Missing(Corruption):
         _require("share", self.share, 0, 1)
 
     def __call__(self, clean: pd.DataFrame) -> pd.DataFrame:
-        return clean.mask(_uniform(*clean.shape) < self.share)
+        # Plain integers cannot be empty, and would turn into floats.
+        whole = dict.fromkeys(clean.select_dtypes("integer"), "Int64")
+        return clean.astype(whole).mask(_uniform(*clean.shape) < self.share)
 
 
 @dataclass(frozen=True, kw_only=True)

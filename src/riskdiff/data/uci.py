@@ -1,13 +1,17 @@
 """Tables from the UCI Machine Learning Repository."""
 
+import logging
 from typing import Any
 
 import pandas as pd
+import pooch
 from sklearn.datasets import load_breast_cancer
 
 from riskdiff.data.benchmark import BenchmarkData
 from riskdiff.data.download import locate
 from riskdiff.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 class UciTable(BenchmarkData):
@@ -22,11 +26,14 @@ class UciTable(BenchmarkData):
     def read(self, **options: Any) -> pd.DataFrame:
         path = locate(self.root, self.file, self.url, self.sha256)
         try:
-            return pd.read_csv(path, **options)
+            table = pd.read_csv(path, **options)
         except (ValueError, OSError) as error:
             raise InputError(
                 f"{path} cannot be read ({error}). Replace it with {self.url}."
             ) from error
+        if pooch.file_hash(path) != self.sha256:
+            log.warning("%s differs from %s, and gave %d rows.", path, self.url, len(table))
+        return table
 
 
 class Abalone(UciTable):
