@@ -9,7 +9,7 @@ from riskdiff.cli import main
 TINY = ["backbone.width=16", "backbone.depth=1", "samples=60", "sampler.steps=4"]
 
 PIECES = '''
-import os, signal
+import fcntl, os
 from pathlib import Path
 
 import pandas as pd
@@ -37,6 +37,9 @@ class Probe(Diffusion):
 
     def on_train_start(self):
         super().on_train_start()
+        if self.trainer.world_size > 1:
+            self.held = open(f"alive-rank{self.global_rank}", "w")
+            fcntl.flock(self.held, fcntl.LOCK_EX)
         gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
         with open(f"start-{self.seed}-rank{self.global_rank}", "a") as file:
             print(self.global_step, torch.get_num_threads(), gpus, file=file)
@@ -46,8 +49,8 @@ class Probe(Diffusion):
             torch.save((batch.x, torch.rand(3)), f"draws-rank{self.global_rank}")
         if Path(f"raise-{self.seed}").exists():
             raise RuntimeError("out of luck")
-        if self.global_step == 130 and Path(f"kill-{self.seed}").exists():
-            os.kill(os.getpid(), signal.SIGKILL)
+        if self.global_step == 130 and (order := Path(f"kill-{self.seed}")).exists():
+            os.kill(os.getpid(), int(order.read_text() or 9))
         return super().loss(batch) * (torch.nan if Path(f"nan-{self.seed}").exists() else 1)
 '''
 

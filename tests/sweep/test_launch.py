@@ -67,16 +67,21 @@ def test_a_killed_job_resumes_and_ends_as_an_unbroken_one(train, runs):
     assert_same_result(runs()[0]["folder"], runs("unbroken")[0]["folder"])
 
 
-def test_a_killed_sweep_takes_its_jobs_with_it(project, runs):
+def test_a_killed_sweep_takes_its_jobs_and_their_workers_with_it(project, runs):
     command = "-m riskdiff train -m --config-dir conf data=points method=probe"
-    arguments = [*command.split(), "trainer.accelerator=cpu", "trainer.max_steps=100000"]
-    with subprocess.Popen([sys.executable, *arguments]) as sweep:
-        while not starts():
+    arguments = [*command.split(), "trainer.accelerator=cpu", "trainer.devices=2"]
+    # As under nohup or `&`, the SIGINT with which torch would stop the workers is ignored.
+    with subprocess.Popen(
+        [sys.executable, *arguments, "trainer.max_steps=100000"],
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
+    ) as sweep:
+        while len(starts()) < 2:
             assert sweep.poll() is None
             time.sleep(0.1)
         sweep.send_signal(signal.SIGKILL)
-    with FileLock(runs()[0]["folder"] / ".lock", timeout=60):
-        assert runs()[0]["status"] == "running"
+    for held in (runs()[0]["folder"] / ".lock", "alive-rank0", "alive-rank1"):
+        with FileLock(held, timeout=60):
+            assert runs()[0]["status"] == "running"
 
 
 def test_each_job_gets_its_own_gpu_and_share_of_threads(train, monkeypatch):
@@ -96,7 +101,8 @@ def test_a_job_of_a_sweep_spans_two_processes(train, runs):
     for run in runs():
         assert len((run["folder"] / "samples.csv").read_text().splitlines()) == 1 + 60
         assert len((run["folder"] / "loss.csv").read_text().splitlines()) == 1 + 1
-        assert "Warning" not in (run["folder"] / "log.txt").read_text()
+        log = (run["folder"] / "log.txt").read_text().splitlines()
+        assert [line.split()[:2] for line in log] == [["Step", str(n)] for n in range(1, 6)]
 
 
 def test_submitit_runs_what_is_missing(train, runs):

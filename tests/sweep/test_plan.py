@@ -66,6 +66,18 @@ def test_an_edited_input_makes_a_new_run(composer, overrides, file):
     assert hashes[0] == hashes[2] != hashes[1]
 
 
+def test_a_run_inside_its_data_folder_is_not_its_own_input(composer):
+    job = plan_run(composer, ["data=mimic3", "data.path=."])
+    job.write("running")
+    assert plan_run(composer, ["data=mimic3", "data.path=."]).hash == job.hash
+
+
+def test_a_run_folder_may_be_named_after_its_options_and_the_date(composer):
+    job = plan_run(composer, ["hydra.run.dir=${now:%Y}/${seed}", "seed=3"])
+    assert job.folder.parent.name.isdecimal()
+    assert job.folder.name == "3"
+
+
 def test_a_huge_input_is_known_without_reading_it(project, monkeypatch):
     monkeypatch.setattr(inputs, "HASHED_BYTES", 2)
     Path("big.csv").write_text("123")

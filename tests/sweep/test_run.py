@@ -1,6 +1,7 @@
 """`riskdiff train` without -m."""
 
 import json
+import signal
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 import yaml
 
 import riskdiff
+from riskdiff.config.locator import CONF
 
 
 def read(name, folder="one"):
@@ -95,6 +97,30 @@ def test_a_nan_loss_stops_the_run_and_saves_no_model(train, capsys):
     assert json.loads(read("run.json"))["status"] == "failed"
     assert not Path("one/model").exists()
     assert not Path("one/metrics.json").exists()
+    assert not Path("one/last.ckpt").exists()
+
+
+def test_a_terminated_run_says_so_and_resumes(train, capsys):
+    run = ["hydra.run.dir=one", "trainer.max_steps=140"]
+    Path("kill-0").write_text(str(signal.SIGTERM.value))
+    assert train(*run) == 130
+    assert "interrupted" in capsys.readouterr().err
+    Path("kill-0").unlink()
+    assert train(*run) == 0
+    assert attempts() == [0, 100]
+
+
+CHEAP = {
+    "xd": ["method.max_components=2", "method.iterations=5"],
+    "posterior": ["method.mixture_steps=5"],
+}
+
+
+@pytest.mark.parametrize("method", sorted(file.stem for file in CONF.glob("method/*.yaml")))
+def test_every_method_leaves_a_model_that_samples(train, method):
+    assert train(f"method={method}", *CHEAP.get(method, ()), "hydra.run.dir=one") == 0
+    assert pd.read_csv("one/samples.csv").nunique().min() > 10
+    assert riskdiff.load("one/model").sample(3).notna().all(axis=None)
 
 
 @pytest.mark.parametrize(

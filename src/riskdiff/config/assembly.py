@@ -59,16 +59,14 @@ def train(
     With a `folder`, keep the loss curve and a checkpoint there, and resume from that checkpoint.
     """
     from riskdiff.training.fit import fit
-    from riskdiff.training.trainer import find_checkpoint, make_trainer, quiet_lightning
+    from riskdiff.training.trainer import find_checkpoint, make_trainer, tamed_lightning
 
     data, method, sampler = pieces
     with explained():
         options = instantiate(cfg.trainer, _convert_="all")
-    asked, default = options.pop("max_steps"), method.default_steps(data.splits.train.rows)
-    # A method that takes no gradient steps takes none in a sweep that sets them for the rest.
-    steps = asked if asked and default else default
+    steps = options.pop("max_steps") or method.default_steps(data.splits.train.rows)
     method.accelerate(options.pop("compile"))
     checkpoint = find_checkpoint(folder) if folder else None
-    with quiet_lightning():
+    with tamed_lightning():
         trainer = partial(make_trainer, folder=folder, loggers=loggers, **options)
         fit(method, data, sampler, trainer, steps=steps, seed=cfg.seed, checkpoint=checkpoint)

@@ -4,7 +4,6 @@ import gc
 import multiprocessing
 import os
 import signal
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -77,9 +76,10 @@ def _work(job: Job, threads: int) -> None:
     from threadpoolctl import threadpool_limits
 
     from riskdiff.sweep.run import run_in_sweep
+    from riskdiff.training.trainer import exit_with_parent
 
     gc.freeze()  # or the collector would walk, and so copy, all that the server imported
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    exit_with_parent()
     torch.set_num_threads(threads)
     threadpool_limits(threads)
     job.folder.mkdir(parents=True, exist_ok=True)
@@ -87,13 +87,6 @@ def _work(job: Job, threads: int) -> None:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
     run_in_sweep(job)
-
-
-def _exit_with_parent() -> None:
-    """A sweep that is killed must not leave jobs that compete with its rerun."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
 
 
 def _describe_exit(code: int) -> str:

@@ -86,7 +86,7 @@ class ProgressBar(Callback):
         if self.bar:
             self.bar.update(self.task, completed=step, description=text)
         elif trainer.is_global_zero:
-            print(f"Step {step} of {steps}  {text}", file=sys.stderr, flush=True)
+            print(f"Step {step} of {steps}  {text}".strip(), file=sys.stderr, flush=True)
 
     def on_train_end(self, *_: Any) -> None:
         if self.bar:

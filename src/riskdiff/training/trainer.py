@@ -1,6 +1,9 @@
 """The Lightning Trainer of a run."""
 
 import logging
+import multiprocessing
+import os
+import threading
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -11,6 +14,7 @@ from typing import Any
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from riskdiff.errors import InputError
@@ -18,6 +22,7 @@ from riskdiff.training.callbacks import LogLastStep, ProgressBar, SaveCheckpoint
 from riskdiff.training.losses import LossLogger
 
 CHECKPOINT = "last.ckpt"
+_LOGS = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
 
 
 def make_trainer(
@@ -36,9 +41,8 @@ def make_trainer(
     if folder:
         callbacks += [SaveCheckpoint(folder / CHECKPOINT), LogLastStep()]
         loggers = [LossLogger(folder), *loggers]
-    if strategy == "ddp" or (strategy == "auto" and devices > 1):
-        # Plain "ddp" runs the whole command again in each worker, and with it a whole sweep.
-        strategy = "ddp_spawn"
+    if strategy in ("ddp", "ddp_spawn") or (strategy == "auto" and devices > 1):
+        strategy = SpawnedDDP()
     defaults = {
         "strategy": strategy,
         # A run starts its own workers, also inside a SLURM allocation.
@@ -66,21 +70,45 @@ def find_checkpoint(folder: Path) -> Path | None:
 
 
 @contextmanager
-def quiet_lightning() -> Iterator[None]:
-    """Hide Lightning's banners and tips, which no user of a finished config can act on."""
-    logs = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
-    levels = [log.level for log in logs]
+def tamed_lightning() -> Iterator[None]:
+    """Run a block without Lightning's banners, and let an interruption be seen as one."""
+    levels = [log.level for log in _LOGS]
     try:
-        for log in logs:
-            log.setLevel(logging.WARNING)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*LeafSpec.*")
-            # Batches depend on the step alone, so resuming in the middle of the epoch is exact.
-            warnings.filterwarnings("ignore", "You're resuming from a checkpoint that ended before")
+            _hush()
             yield
     except SystemExit:
         # Lightning answers Ctrl-C and SIGTERM by exiting in silence, the latter with status 0.
         raise KeyboardInterrupt from None
     finally:
-        for log, level in zip(logs, levels, strict=True):
+        for log, level in zip(_LOGS, levels, strict=True):
             log.setLevel(level)
+
+
+def exit_with_parent() -> None:
+    """End this process when the one that started it dies, or it would compete with a rerun."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+class SpawnedDDP(DDPStrategy):
+    """Plain DDP runs the whole command again in each worker, and with it a whole sweep."""
+
+    def __init__(self) -> None:
+        super().__init__(start_method="spawn")
+
+    def setup_environment(self) -> None:
+        exit_with_parent()
+        _hush()
+        super().setup_environment()
+
+
+def _hush() -> None:
+    for log in _LOGS:
+        log.setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", ".*LeafSpec.*")
