@@ -1,5 +1,6 @@
 """Solvers of the reverse process. Each carries prior noise to data, given any score."""
 
+import math
 from abc import ABC, abstractmethod
 from itertools import pairwise
 
@@ -25,10 +26,9 @@ class Sampler(ABC):
         return sde.denoised(x, times[-1], score(x, times[-1]))
 
     def times(self, sde: SDE) -> Tensor:
-        """Times from 1 down to nearly 0, evenly spaced in σ^(1/7) (Karras et al., 2022)."""
+        """Times from 1 to nearly 0, even in ln σ: thin directions fare as well as wide ones."""
         top = sde.sigma(torch.tensor(1.0)).item()
-        roots = torch.linspace(top ** (1 / 7), sde.sigma_floor ** (1 / 7), self.steps)
-        return sde.time(roots**7)
+        return sde.time(torch.logspace(math.log10(top), math.log10(sde.sigma_floor), self.steps))
 
     @abstractmethod
     def solve(self, score: Score, sde: SDE, x: Tensor, times: Tensor) -> Tensor:
@@ -66,17 +66,23 @@ class ProbabilityFlow(Sampler):
 
 
 class Multistep(Sampler):
-    """The reverse SDE by DPM-Solver++(2M) (Lu et al., 2022): one call of the score a step."""
+    """The reverse SDE by DPM-Solver++(2M) (Lu et al., 2022): one call of the score a step.
+
+    A step heads for the denoised estimate at its middle, which it must extrapolate. The next call
+    allows interpolating it instead, so the step is then corrected at no cost.
+    """
 
     def solve(self, score: Score, sde: SDE, x: Tensor, times: Tensor) -> Tensor:
-        last: tuple[Tensor, Tensor] | None = None
+        last: tuple[Tensor, Tensor, Tensor, Tensor] | None = None
         for t, earlier in pairwise(times):
             step = (sde.sigma(t) / sde.sigma(earlier)).log()
+            start, share = x / sde.u(t), -(-2 * step).expm1()
             denoised = target = sde.denoised(x, t, score(x, t))
             if last is not None:
-                last_denoised, last_step = last
+                last_denoised, last_target, last_step, last_share = last
+                start = start + last_share * ((last_denoised + denoised) / 2 - last_target)
                 target = denoised + step / (2 * last_step) * (denoised - last_denoised)
-            last, kept = (denoised, step), (-2 * step).exp()
-            mean = kept * x / sde.u(t) + (1 - kept) * target
-            x = sde.u(earlier) * mean + sde.v(earlier) * (1 - kept).sqrt() * torch.randn_like(x)
+            last = denoised, target, step, share
+            spread = sde.v(earlier) * share.sqrt()
+            x = sde.u(earlier) * start.lerp(target, share) + spread * torch.randn_like(x)
         return x
