@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from riskdiff.batch import Batch, Bounds
-from riskdiff.guidance import classifier, guided, reconstruction
+from riskdiff.guidance import guided, reconstruction
 from riskdiff.methods.risk_guided import RiskGuided, capped
 from riskdiff.samplers import Sampler
 from riskdiff.score import Score, bounded
@@ -21,9 +21,19 @@ class RiskVariable(RiskGuided):
         return self.risk_free_loss(self.network, z, torch.zeros_like(z))
 
     def learnt_score(self) -> Score:
-        """Eq. 84."""
-        low_risk = classifier(lambda z, t: -z[:, self.layout.cells :].norm(dim=1))
-        return guided(self.network, low_risk, self.scale.item())
+        """Eq. 84, whose guide −γ·r/‖r‖ is taken as a proximal step, before the network is called.
+
+        Added to the score as printed, it throws r far past zero in any but the shortest steps.
+        """
+        scale, cells = self.scale.item(), self.layout.cells
+
+        def score(z: Tensor, t: Tensor) -> Tensor:
+            x, risk, variance = z[:, :cells], z[:, cells:], self.sde.v(t) ** 2
+            pull = -scale * risk / risk.norm(dim=1, keepdim=True).clamp(min=scale * variance)
+            guide = torch.cat([torch.zeros_like(x), pull], dim=1)
+            return self.network(z + variance * guide, t) + guide
+
+        return score if scale else self.network
 
     def score(self) -> Score:
         return bounded(self.learnt_score(), self.sde, self._widen(Bounds(self.low, self.high)))
