@@ -24,10 +24,9 @@ def classifier(log_h: Callable[[Tensor, Tensor], Tensor]) -> Guide:
     def guide(x: Tensor, t: Tensor) -> Tensor:
         with torch.enable_grad():
             point = x if x.requires_grad else x.detach().requires_grad_()
+            total = log_h(point, t).sum()
             # The graph is kept when a further guide is differentiating this one.
-            return torch.autograd.grad(log_h(point, t).sum(), point, create_graph=x.requires_grad)[
-                0
-            ]
+            return torch.autograd.grad(total, point, create_graph=x.requires_grad)[0]
 
     return guide
 

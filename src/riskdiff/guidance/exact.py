@@ -8,7 +8,7 @@ from riskdiff.sde import SDE
 
 
 def pinned_brownian(end: Tensor | float, sigma: float = 1.0, horizon: float = 1.0) -> Guide:
-    """For dx = σ dw, h = N(end; x, σ²·(horizon − t)). Adding σ²·∇ ln h to the drift pins the path."""
+    """For dx = σ dw, h = N(end; x, σ²·(horizon − t)). The drift σ²·∇ ln h pins the path."""
     return lambda x, t: (end - x) / (sigma**2 * (horizon - t))
 
 

@@ -17,6 +17,9 @@ from riskdiff.sde import SDE
 
 Function = Callable[[Tensor], Tensor]
 
+JITTER = 0.01
+"""Added to C, as a share of its typical size: a network's can be singular where C is only thin."""
+
 
 def reconstruction(
     score: Score,
@@ -31,9 +34,9 @@ def reconstruction(
     A is the identity, a matrix or a differentiable function, which is linearised at x̂. An infinite
     risk masks its entry. The system is solved by conjugate gradients (Rozet et al., 2024).
     """
-    risk = torch.as_tensor(risk, device=observed.device)
-    seen = risk.isfinite()
-    variance = torch.where(seen, risk, 0.0) ** 2
+    variance = torch.as_tensor(risk).to(observed) ** 2
+    seen = variance.isfinite()
+    variance = torch.where(seen, variance, 0.0)
 
     def measure(x0: Tensor) -> Tensor:
         if operator is None:
@@ -44,15 +47,17 @@ def reconstruction(
         mean, pull_back = _denoise(score, sde, x, t)
         predicted, transposed = torch.func.vjp(measure, mean)[:2]
         forward = torch.func.vjp(lambda m: transposed(m)[0], predicted)[1]
-        scale = sde.v(t) ** 2 / sde.u(t)
-        # A network's covariance can be singular where the true one is merely thin.
-        jitter = 0.01 * sde.sigma(t) ** 2 / (1 + sde.sigma(t) ** 2)
+        scale, typical = sde.v(t) ** 2 / sde.u(t), _typical_variance(sde, t)
+        # Without this preconditioner, the few iterations would all go to the noisiest entries.
+        unit = seen * (variance + typical).rsqrt()
 
         def covariance(m: Tensor) -> Tensor:
-            spread = forward(scale * pull_back(transposed(m)[0]))[0]
-            return seen * (spread + (variance + jitter) * m)
+            (cells,) = transposed(unit * m)
+            (spread,) = forward(scale * pull_back(cells) + JITTER * typical * cells)
+            return unit * (spread + variance * unit * m)
 
-        move = _conjugate_gradients(covariance, seen * (observed - predicted), iterations)
+        residual = torch.where(seen, observed - predicted, 0.0)
+        move = unit * _conjugate_gradients(covariance, unit * residual, iterations)
         return pull_back(transposed(move)[0])
 
     return guide
@@ -65,7 +70,7 @@ def within(score: Score, sde: SDE, bounds: Bounds) -> Guide:
     def guide(x: Tensor, t: Tensor) -> Tensor:
         mean, pull_back = _denoise(score, sde, x, t)
         scale, units = sde.v(t) ** 2 / sde.u(t), torch.eye(x.shape[1], device=x.device)
-        floor = 0.01 * sde.sigma(t) ** 2 / (1 + sde.sigma(t) ** 2)
+        floor = JITTER * _typical_variance(sde, t)
         columns = {i: scale * pull_back(units[i].expand_as(x)) for i in cells}
         move = torch.zeros_like(x)
         for i in cells:
@@ -91,13 +96,18 @@ def soft_constraint(score: Score, sde: SDE, log_likelihood: Function, draws: int
 
     def guide(x: Tensor, t: Tensor) -> Tensor:
         mean, pull_back = _denoise(score, sde, x, t)
-        spread = sde.sigma(t) / (1 + sde.sigma(t) ** 2).sqrt()
+        spread = _typical_variance(sde, t).sqrt()
         eta = torch.randn(draws // 2, *x.shape, device=x.device)
         eta = torch.cat([eta, -eta])
         weights = log_likelihood(mean + spread * eta).softmax(dim=0).nan_to_num()
         return pull_back((weights[..., None] * eta).sum(dim=0) / spread)
 
     return guide
+
+
+def _typical_variance(sde: SDE, t: Tensor) -> Tensor:
+    """C for standard normal data."""
+    return sde.sigma(t) ** 2 / (1 + sde.sigma(t) ** 2)
 
 
 def _denoise(score: Score, sde: SDE, x: Tensor, t: Tensor) -> tuple[Tensor, Function]:
