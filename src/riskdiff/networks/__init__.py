@@ -1,4 +1,4 @@
-"""Backbones. Each maps channels (rows, inputs, cells) and a noise level to (rows, outputs, cells)."""
+"""Backbones, from channels (rows, inputs, cells) and a noise level to (rows, outputs, cells)."""
 
 from riskdiff.networks.base import Backbone
 from riskdiff.networks.mlp import MLP

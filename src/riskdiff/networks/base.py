@@ -7,6 +7,10 @@ from torch import Tensor, nn
 
 NATIVE_BFLOAT16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
 
+# glibc hands a step's activations back to the system, and faults them in again at the next step,
+# until it has seen one large block freed (see M_MMAP_THRESHOLD in mallopt(3)).
+torch.empty(30 << 20, dtype=torch.uint8, device="cpu")
+
 
 class Backbone(nn.Module):
     """Built as `Backbone(layout, inputs, outputs, ...)`; called as `backbone(channels, level)`."""

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from riskdiff.batch import Layout
+from riskdiff.errors import InputError
 from riskdiff.networks.base import Backbone, LevelEmbedding, zeroed
 
 
@@ -24,6 +25,8 @@ class Transformer(Backbone):
         heads: int = 4,
     ) -> None:
         super().__init__()
+        if heads < 1 or width % heads:
+            raise InputError(f"backbone.heads is {heads}; it must divide backbone.width, {width}.")
         is_series = len(layout.shape) == 2
         token = torch.arange(layout.cells) % layout.shape[1] if is_series else layout.columns()
         self.register_buffer("membership", nn.functional.one_hot(token).float(), persistent=False)
@@ -37,9 +40,8 @@ class Transformer(Backbone):
         read = torch.einsum("icw,ct->ictw", self.read, self.membership)
         write = torch.einsum("ocw,ct->octw", self.write, self.membership)
         tokens = torch.einsum("ric,ictw->rtw", channels, read) + self.position
-        return torch.einsum(
-            "rtw,octw->roc", self.layers(tokens + self.level(level)[:, None]), write
-        )
+        tokens = self.layers(tokens + self.level(level)[:, None])
+        return torch.einsum("rtw,octw->roc", tokens, write)
 
 
 class Block(nn.Module):
@@ -56,9 +58,8 @@ class Block(nn.Module):
         )
 
     def forward(self, tokens: Tensor) -> Tensor:
-        query, key, value = (
-            self.project(tokens).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        )
+        projected = self.project(tokens).unflatten(2, (3, self.heads, -1))
+        query, key, value = projected.permute(2, 0, 3, 1, 4)
         # The fused kernels are built for long sequences and are slower on a few tokens.
         with sdpa_kernel(SDPBackend.MATH):
             attended = nn.functional.scaled_dot_product_attention(query, key, value)
