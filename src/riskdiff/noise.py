@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.distributions import Gamma
 
+from riskdiff.errors import InputError
+
 
 class Noise(ABC):
     """A symmetric family. A new one needs only `characteristic` and `sample`."""
@@ -33,10 +35,13 @@ class Noise(ABC):
 
     def coefficient(self, cells: int) -> float:
         """Theorem 5. Its linear system has one unknown, as Ω and φ are products over the cells."""
-        weight, y, log_phi = self.quadrature
-        y2, y4 = (weight @ y**2).item(), (weight @ y**4).item()
-        cross, mean = (weight @ (y**2 * log_phi)).item(), (weight @ log_phi).item()
+        y2, y4, cross, mean = self._integrals
         return -2 * (cross + (cells - 1) * y2 * mean) / (y4 + (cells - 1) * y2**2)
+
+    @cached_property
+    def _integrals(self) -> list[float]:
+        weight, y, log_phi = self.quadrature
+        return (torch.stack([y**2, y**4, y**2 * log_phi, log_phi]) @ weight).tolist()
 
     @cached_property
     def quadrature(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -92,6 +97,8 @@ class StudentT(Noise):
     """r is the scale, and `df` the degrees of freedom."""
 
     def __init__(self, df: float = 3.0) -> None:
+        if not 0 < df < math.inf:
+            raise InputError(f"noise.df is {df}; it must be a positive number.")
         self.df = float(df)
 
     def characteristic(self, y: Tensor) -> Tensor:
@@ -104,9 +111,8 @@ class StudentT(Noise):
         return torch.distributions.StudentT(self.df).sample(shape)
 
     def variance_given(self, residual: Tensor) -> Tensor:
-        return (
-            1 / Gamma((self.df + 1) / 2, (self.df + residual**2) / 2, validate_args=False).sample()
-        )
+        precision = Gamma((self.df + 1) / 2, (self.df + residual**2) / 2, validate_args=False)
+        return 1 / precision.sample()
 
 
 class Cauchy(StudentT):

@@ -12,6 +12,8 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
+from riskdiff.errors import InputError
+
 Psi = Tensor | float
 
 
@@ -57,7 +59,7 @@ class SDE(ABC):
         return self.u(t) * x0 + self.v(t, psi) * eta
 
     def interval_start(self, psi: Tensor) -> Tensor:
-        """Each row's stability interval is (start, 1], so a start of 1 or more means it is empty."""
+        """Each row's stability interval is (start, 1], which is empty if start is 1 or more."""
         return self.time(psi.amax(dim=-1, keepdim=True).sqrt())
 
     def backward_drift(self, x: Tensor, t: Tensor, score: Tensor, psi: Psi = 0.0) -> Tensor:
@@ -77,6 +79,7 @@ class VP(SDE):
     """Variance preserving, with β(t) linear and α(t) = exp(−∫β)."""
 
     def __init__(self, beta_min: float = 0.1, beta_max: float = 20.0) -> None:
+        _check_range("beta", beta_min, beta_max)
         self.beta_min = beta_min
         self.slope = beta_max - beta_min
 
@@ -95,9 +98,8 @@ class VP(SDE):
     def time(self, sigma: Tensor) -> Tensor:
         # The quadratic's root, in the form that keeps its digits near zero.
         integral = sigma.square().clamp(max=torch.finfo(sigma.dtype).max).log1p()
-        return (
-            2 * integral / (self.beta_min + (self.beta_min**2 + 2 * self.slope * integral).sqrt())
-        )
+        beta = (self.beta_min**2 + 2 * self.slope * integral).sqrt()
+        return 2 * integral / (self.beta_min + beta)
 
     def f(self, t: Tensor) -> Tensor:
         return -0.5 * self.beta(t)
@@ -114,6 +116,7 @@ class VE(SDE):
     """Variance exploding, with v(0, t)² = σ(t)² − σ(0)² and σ(t) geometric."""
 
     def __init__(self, sigma_min: float = 0.01, sigma_max: float = 50.0) -> None:
+        _check_range("sigma", sigma_min, sigma_max)
         self.sigma_min = sigma_min
         self.sigma_max = sigma_max
         self.rate = math.log(sigma_max / sigma_min)
@@ -136,3 +139,11 @@ class VE(SDE):
     @property
     def prior_std(self) -> float:
         return self.sigma_max
+
+
+def _check_range(name: str, low: float, high: float) -> None:
+    if not 0 < low < high < math.inf:
+        raise InputError(
+            f"sde.{name}_min is {low} and sde.{name}_max is {high}; "
+            "they must be positive, and the first must be the smaller."
+        )

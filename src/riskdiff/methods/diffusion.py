@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from riskdiff.batch import Batch, Bounds, Layout
+from riskdiff.errors import InputError
 from riskdiff.guidance import guided, reconstruction
 from riskdiff.methods.trained import Optim, Trained
 from riskdiff.networks import Backbone
@@ -43,6 +44,8 @@ class Diffusion(Trained):
         forced_probability: float = 0.0,
     ) -> None:
         super().__init__(layout, sde, noise, optim)
+        if not 0 <= forced_probability <= 1:
+            raise InputError(f"method.forced_probability is {forced_probability}; use 0 to 1.")
         self.forced_probability = forced_probability
         self.network = ScoreNetwork(sde, backbone(layout, self.inputs, self.outputs), layout.cells)
         self.first_time = sde.time(torch.tensor(sde.sigma_floor)).item()
@@ -60,9 +63,8 @@ class Diffusion(Trained):
         """Line 3: uniform on each row's stability interval or, if forced, on all of [0, 1]."""
         start = self.sde.interval_start(psi).clamp(self.first_time, 1)
         forced = torch.rand_like(start) < self.forced_probability
-        return torch.where(forced, self.first_time, start).lerp(
-            torch.ones_like(start), torch.rand_like(start)
-        )
+        start = torch.where(forced, self.first_time, start)
+        return start + (1 - start) * torch.rand_like(start)
 
     def risk_free_loss(self, score: Score, x: Tensor, psi: Tensor) -> Tensor:
         """Eq. 68, ‖η/v + s‖², weighted by v(0, t)². A cell with v = 0 carries no loss."""
@@ -73,12 +75,9 @@ class Diffusion(Trained):
 
     def prepare(self, rows: Batch) -> Batch:
         """Find the range of trustworthy values, and clip the rest so that none swamps the loss."""
-        trusted = torch.ones_like(rows.gaps)
-        if self.noise.heavy_tailed:
-            trusted = rows.risk <= rows.risk.kthvalue(1 + rows.rows // 50, dim=0).values
-        self.low.copy_(torch.where(trusted, rows.x, torch.inf).amin(dim=0))
-        self.high.copy_(torch.where(trusted, rows.x, -torch.inf).amax(dim=0))
-        low, high = self.low.to(rows.x), self.high.to(rows.x)
+        low, high = trusted_range(rows) if self.noise.heavy_tailed else rows.x.aminmax(dim=0)
+        self.low.copy_(low)
+        self.high.copy_(high)
         return rows._replace(x=rows.x.clamp(low - CLIP_MARGIN, high + CLIP_MARGIN))
 
     def default_steps(self, rows: int) -> int:
@@ -100,3 +99,19 @@ class Diffusion(Trained):
 
 class Standard(Diffusion):
     """An ordinary diffusion model, which takes every value for exact."""
+
+
+def trusted_range(rows: Batch) -> Bounds:
+    """Each cell's range under heavy-tailed noise: that of its exact values, and the bulk of all.
+
+    The bulk matters where the exact values are few, or are the small or large ones alone.
+    """
+    exact = rows.risk == 0
+    tail = torch.where(exact.float().mean(dim=0, keepdim=True) >= 0.02, 0.05, 0.005)
+    rank, ordered = (tail * rows.rows).long(), rows.x.sort(dim=0).values
+    low, high = ordered.gather(0, rank), ordered.gather(0, rows.rows - 1 - rank)
+    trusted = exact | (low <= rows.x) & (rows.x <= high)
+    return Bounds(
+        torch.where(trusted, rows.x, torch.inf).amin(dim=0),
+        torch.where(trusted, rows.x, -torch.inf).amax(dim=0),
+    )

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from riskdiff.errors import InputError
 from riskdiff.methods.diffusion import Diffusion
 
 
@@ -16,6 +17,8 @@ class RiskGuided(Diffusion):
 
     def __init__(self, *args: Any, scales: Sequence[float] = (1.0,), **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        if not isinstance(scales, Sequence) or not scales or min(scales) < 0:
+            raise InputError(f"method.scales is {scales}; give a list of scales, such as [0,1,3].")
         self.scales = [float(scale) for scale in scales]
         self.register_buffer("scale", torch.tensor(self.scales[0]))
 
@@ -30,5 +33,5 @@ class RiskGuided(Diffusion):
 
 
 def capped(risk: Tensor) -> Tensor:
-    """Beyond ten standard deviations a value says nothing, and a larger input would swamp the rest."""
+    """Beyond ten standard deviations a value says nothing, and its risk would swamp the input."""
     return risk.clamp(max=10)

@@ -10,6 +10,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
 from riskdiff.batch import Batch, Layout
+from riskdiff.errors import InputError
 from riskdiff.methods.base import Method
 from riskdiff.methods.ema import EMA
 from riskdiff.noise import Noise
@@ -23,6 +24,12 @@ class Optim:
 
     lr: float = 2e-3
     ema: float = 0.999
+
+    def __post_init__(self) -> None:
+        if not self.lr > 0:
+            raise InputError(f"method.optim.lr is {self.lr}; it must be positive.")
+        if not 0 <= self.ema < 1:
+            raise InputError(f"method.optim.ema is {self.ema}; it must be at least 0 and under 1.")
 
 
 class Trained(Method):
@@ -63,16 +70,15 @@ class Trained(Method):
         reseed(mix(self.seed, "noise", self.global_rank, step))
         loss = (self._compiled_loss or self.loss)(batch)
         self._losses.append(loss.detach().clone())
-        if (step + 1) % (
-            self.trainer.log_every_n_steps or 100
-        ) == 0 or step + 1 == self.trainer.max_steps:
-            self._report_losses()
-        return loss
-
-    def _report_losses(self) -> None:
-        """Only this waits for the device, so it is not done at every step."""
+        every = self.trainer.log_every_n_steps or 100
+        if (step + 1) % every and step + 1 != self.trainer.max_steps:
+            return loss
+        # Only this waits for the device, so it is not done at every step.
         mean = self.trainer.strategy.reduce(torch.stack(self._losses).mean())
         self._losses.clear()
         self.log("train/loss", mean, prog_bar=True, batch_size=1)
-        if not mean.isfinite():
-            self.trainer.should_stop = True
+        if mean.isfinite():
+            return loss
+        # An error would not leave a spawned process intact. Spoilt weights do, and `fit` sees them.
+        self.trainer.should_stop = True
+        return loss * torch.nan
