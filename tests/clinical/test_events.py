@@ -60,7 +60,9 @@ def test_a_typed_frame_is_read_and_left_untouched():
 
 def test_stray_text_and_a_variable_of_text_are_dropped_and_counted(read):
     rows = "".join(f"1,{hour},HR,80\n" for hour in range(20)) + "1,21,HR,see note\n1,0,Rhythm,AF\n"
-    with pytest.warns(UserWarning, match=r"2 values of text, such as 'see note' .*line 22"):
+    with pytest.warns(
+        UserWarning, match=r"2 values of text, such as 'see note' .*line 22.*: Rhythm"
+    ):
         assert read(HEADER + rows)["value"].count() == 20
 
 
@@ -68,6 +70,15 @@ def test_errors_are_read_as_in_a_table(read):
     single = read("id,time,variable,value,value_err\n1,0,HR,80,2\n1,1,HR,82,\n")
     pair = read("id,time,variable,value,value_err1,value_err2\n1,0,HR,80,3,-1\n1,1,HR,82,,\n")
     assert single["value_err"].tolist() == pair["value_err"].tolist() == [2, 0]
+
+
+def test_two_spellings_of_a_variable_are_pointed_out(read):
+    with pytest.warns(UserWarning, match="'HR' and 'hr' count as two variables"):
+        read(CLEAN + "8,1,hr,70\n")
+
+
+def test_variables_named_like_a_gap_are_kept(read):
+    assert read(HEADER + "1,0,Na,140\n1,0,None,1\n")["variable"].tolist() == ["Na", "None"]
 
 
 def test_other_columns_are_named(read):

@@ -28,10 +28,10 @@ class SeriesCodec:
 
     @classmethod
     def fit(cls, events: pd.DataFrame, variables: list[str], clock: Clock) -> Self:
-        """Learn from training readings inside the window. Each variable needs at least one."""
-        values = events.groupby("variable", observed=True)["value"]
-        scales = {name: _fit_scale(values.get_group(name).to_numpy(float)) for name in variables}
-        return cls(scales, clock)
+        """Learn from training readings inside the window. A variable with none is left out."""
+        values, variable = events["value"].to_numpy(float), events["variable"]
+        readings = ((name, values[variable == name]) for name in variables)
+        return cls({name: _fit_scale(read) for name, read in readings if len(read)}, clock)
 
     @property
     def names(self) -> list[str]:

@@ -57,8 +57,16 @@ def _known_columns(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _names(column: pd.Series) -> np.ndarray:
-    codes, names = pd.factorize(cells.labels(column))
-    return np.array([*(name.strip() for name in names), None], dtype=object)[codes]
+    codes, typed = pd.factorize(cells.labels(column))
+    names = [name.strip() for name in typed]
+    first: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        if (other := first.setdefault(name.casefold().rstrip("."), name)) != name:
+            note = (
+                f"{other!r} and {name!r} count as two variables. If they are one, spell it one way."
+            )
+            warnings.warn(note, stacklevel=2)
+    return np.array([*names, None], dtype=object)[codes]
 
 
 def _is_text(column: pd.Series) -> np.ndarray:
@@ -91,7 +99,10 @@ def _values(column: pd.Series, variable: pd.Series) -> np.ndarray:
         first = text.argmax()
         place = f"{column.index.name or 'row'} {column.index[first]}"
         example = f"{str(column.iloc[first])[:60]!r} ({place})"
-        warnings.warn(f"Dropped {text.sum():,} values of text, such as {example}.", stacklevel=2)
+        note = f"Dropped {text.sum():,} values of text, such as {example}."
+        if wordy := ", ".join(variable[share == 1].unique()[:20]):
+            note += f" Variables left without a number: {wordy}."
+        warnings.warn(note, stacklevel=2)
     cells.refuse(column, abs(values) > LARGEST_VALUE, "is too large. Correct it, or remove it.")
     return values
 

@@ -88,8 +88,10 @@ def extract_cached(source: FileSource, selection: Selection) -> Path:
 
 
 def read_cohort(folder: Path) -> Cohort:
-    table = pq.read_table(folder / "events.parquet", read_dictionary=["variable"])
-    events = table.to_pandas(self_destruct=True, split_blocks=True)
+    with pq.ParquetFile(folder / "events.parquet", read_dictionary=["variable"]) as file:
+        # A column at a time, since Arrow's table and the frame would otherwise both be held whole.
+        columns = {name: file.read([name])[name].to_pandas() for name in file.schema.names}
+    events = pd.DataFrame(columns, copy=False)
     return Cohort(events, **json.loads((folder / "cohort.json").read_text()))
 
 

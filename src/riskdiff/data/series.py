@@ -5,6 +5,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, cast
 
@@ -28,6 +29,7 @@ from riskdiff.tables.reader import read_table
 log = logging.getLogger(__name__)
 
 MIN_TRAINING_PEOPLE = 5
+SERIES_AT_ONCE = 2000
 
 
 class SeriesData(RiskData):
@@ -69,16 +71,17 @@ class SeriesData(RiskData):
     def split(self) -> Splits:
         cohort = self.load()
         events, clock = cohort.events, self.selection.clock
-        series = events[["id", "person"]].drop_duplicates("id")
-        part = self._assign(series["person"])
-        training = events.loc[events["id"].isin(series["id"][part == 0]), ["variable", "value"]]
-        seen = set(training["variable"].unique())
-        codec = SeriesCodec.fit(training, [v for v in cohort.variables if v in seen], clock)
-        del training
-        rows = codec.encode(events)
+        starts = np.flatnonzero(~events["id"].duplicated())
+        part = self._assign(events["person"].iloc[starts])
+        training = np.repeat(part == 0, np.diff(starts, append=len(events)))
+        codec = SeriesCodec.fit(events[["variable", "value"]][training], cohort.variables, clock)
+        # All at once, the full MIMIC's readings would take a gigabyte more.
+        blocks = pairwise([*starts[::SERIES_AT_ONCE], len(events)])
+        encoded = (codec.encode(events.iloc[start:stop]) for start, stop in blocks)
+        rows = Batch(*map(torch.cat, zip(*encoded, strict=True)))
 
         self.notes = [*cohort.notes]
-        if unseen := [name for name in cohort.variables if name not in seen]:
+        if unseen := [name for name in cohort.variables if name not in codec.names]:
             self.notes.append(f"Left out {', '.join(unseen)}: no training series has a reading.")
         if (unread := rows.gaps.view(-1, clock.steps).all(0).numpy()).any():
             self.notes.append(
