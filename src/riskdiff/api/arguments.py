@@ -31,9 +31,10 @@ def configure(
         raise InputError(f"`overrides` must be a list, such as [{overrides!r}].")
     if schema is not None if series else hours is not None:
         raise InputError("--hours is for --series alone, and --schema for a table alone.")
-    data = "events" if series else "table"
+    if any(override.startswith(("data=", "data.path=")) for override in overrides):
+        raise InputError("fit learns from the table that it is given. For data=, use train.")
     defaults = [
-        f"data={data}",
+        f"data={'events' if series else 'table'}",
         "data.reference=0",
         "method=posterior",
         f"noise={noise}",
@@ -41,8 +42,6 @@ def configure(
         *([] if hours is None else [f"data.hours={hours}"]),
     ]
     composition = Composer().compose([*defaults, *overrides])
-    if composition.choices["data"] != data or composition.cfg.data.path is not None:
-        raise InputError("fit learns from the table that it is given. For data=, use train.")
     if composition.choices["logger"] != "local":
         raise InputError("fit keeps no log. For one, use: riskdiff train data=table data.path=FILE")
     if schema is not None:

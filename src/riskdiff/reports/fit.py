@@ -99,7 +99,7 @@ def _draw_histograms(
     values, exact = values[known], values[known & (risks == 0)]
     both = np.concatenate([made, values])
     low, high = np.quantile(both, [0.005, 0.995], method="nearest")
-    if scale.pivot is None:
+    if scale.pivot is None or max(-low, high) < 10 * scale.pivot:
         # Bins of whole steps, or some would hold one more possible value than the others.
         width = (high - low) / BINS or 1.0
         width = math.ceil(width / scale.step) * scale.step if scale.step else width

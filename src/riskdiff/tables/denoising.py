@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import torch
 from pandas.api.types import infer_dtype
 from scipy.stats import mode
-from torch import Tensor, from_numpy
+from torch import Tensor
 
 from riskdiff.batch import Batch
 from riskdiff.errors import InputError
@@ -20,6 +22,8 @@ from riskdiff.tables.schema import Name, find
 
 DRAWS_FOR_A_MEAN = 64
 CELLS_AT_ONCE = 500_000
+RESOLUTION = 0.01
+"""The least risk that a sampler resolves, in standard deviations."""
 
 Values = dict[Name, np.ndarray]
 
@@ -95,7 +99,23 @@ class Denoiser:
             yield self._table(values, rows, whole=True).assign(_row=rows, _draw=copies)
 
     def _draw_rows(self, rows: np.ndarray) -> Values:
-        return self.codec.decode_values(self.draw(self.evidence.take(from_numpy(rows))))
+        """Draw once for each row.
+
+        Under a risk finer than `RESOLUTION` the prior is flat, so the posterior has the shape of
+        the noise: draw it at that size, and shrink it.
+        """
+        seen, risk = self.evidence.take(torch.from_numpy(rows))
+        fine = (risk > 0) & (risk < RESOLUTION)
+        x = self.draw(Batch(seen, risk.masked_fill(fine, RESOLUTION))).double()
+        # A cell that moved far is one that heavy-tailed noise had thrown.
+        fine &= (x - seen).abs() < 30 * RESOLUTION
+        for name, coder in self.codec.coders.items():
+            i = self.codec.spans[name].start
+            if isinstance(coder, NumberCoder) and fine[:, i].any():
+                measured = torch.from_numpy(coder.scale.encode(self.values[name][rows]))
+                shrunk = measured + (x[:, i] - seen[:, i]) * risk[:, i] / RESOLUTION
+                x[:, i] = torch.where(fine[:, i], shrunk, x[:, i])
+        return self.codec.decode_values(x)
 
     def _table(self, estimates: Values, rows: np.ndarray, whole: bool) -> pd.DataFrame:
         """Return these rows of the input with their damaged cells replaced."""
@@ -104,25 +124,23 @@ class Denoiser:
             coder, damaged = self.codec.coders[name], self.damaged[name][rows]
             if isinstance(coder, CategoryCoder | DateCoder):
                 table[column] = _replace(table[column], damaged, coder, estimates[name][damaged])
-            else:
+            elif self.damaged[name].any() or not cells.holds_numbers(table[column]):
                 values = np.where(damaged, estimates[name], self.values[name][rows])
-                table[column] = pd.Series(values).astype(self._number_dtype(name, whole))
+                table[column] = pd.Series(values).astype(self._number_dtype(name, coder, whole))
         return pd.DataFrame(table)
 
-    def _number_dtype(self, name: Name, whole: bool) -> str:
+    def _number_dtype(self, name: Name, coder: NumberCoder, whole: bool) -> str:
         """Keep the input's type wherever it can hold the result."""
         series, damaged = self.frame[self.names[name]], self.damaged[name]
         typed = cells.holds_numbers(series)
-        if typed and (series.dtype.kind == "f" or not damaged.any()):
+        if typed and series.dtype.kind == "f":
             return str(series.dtype)
-        is_integer = self.codec.coders[name].column.kind == "integer"
-        if (
-            is_integer
-            and (whole or not damaged.any())
-            and not (self.values[name][~damaged] % 1).any()
-        ):
-            return "Int64" if typed and not isinstance(series.dtype, np.dtype) else "int64"
-        return "float64"
+        fractions = (damaged.any() and not whole) or (self.values[name][~damaged] % 1).any()
+        if fractions or coder.column.kind != "integer":
+            return "float64"
+        own = replace(coder, dtype=str(series.dtype))
+        fits = typed and own.can_write(coder.scale.low) and own.can_write(coder.scale.high)
+        return own.dtype if fits else "int64"
 
     def _refuse_taken(self, name: str) -> None:
         if name in self.kept:

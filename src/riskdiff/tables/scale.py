@@ -69,8 +69,8 @@ class Scale:
 
     def widened(self, values: np.ndarray, risks: np.ndarray) -> Self:
         """Make room for measurements beyond the support. A non-negative quantity stays so."""
-        low = (values - 3 * risks).min(initial=self.low, where=values < self.low)
-        high = (values + 3 * risks).max(initial=self.high, where=values > self.high)
+        low = (values - 3 * risks).min(initial=self.low, where=values <= self.low)
+        high = (values + 3 * risks).max(initial=self.high, where=values >= self.high)
         low, high = self.round(np.array([max(low, 0) if self.low >= 0 else low, high])).tolist()
         return replace(self, low=low, high=high)
 

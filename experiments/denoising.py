@@ -1,0 +1,158 @@
+"""`denoise` and `sample(given=...)` on real tables, through the public API.
+
+    python experiments/denoising.py [--out runs/denoising] [--rows 1000] [OVERRIDE...]
+
+A model is fitted to each damaged table, and then denoises some of its training rows. Errors are
+over the damaged cells, in standard deviations of the clean columns. The rivals on missing cells
+are scikit-learn's imputers; on noisy ones, the posterior mean under one Gaussian that has the
+clean rows' own mean and covariance. Models are kept under --out: delete it to fit them again.
+"""
+
+import argparse
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scripting import publish
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer, KNNImputer
+
+import riskdiff
+from riskdiff.config import compose, make
+from riskdiff.reports.style import GENERATED, REAL, TRAINING, canvas, plain_text
+
+TABLES = ("abalone", "telemonitoring")
+DAMAGES = {
+    "30% missing": "missing30",
+    "noise on 90% of rows": "rows",
+    "noise on half the cells": "cells",
+}
+CONDITIONS = {"sex=I": {"sex": "I"}, "rings=15:29": {"rings": (15, 29)}}
+DRAWS = 64
+SAMPLES = 2000
+
+
+def load(table: str, corruption: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a benchmark's training rows, damaged and clean."""
+    tables = make(compose([f"data={table}", f"corruption={corruption}"]).data).tables
+    return tables.train, tables.clean_train
+
+
+def fitted(frame: pd.DataFrame, name: str, args: argparse.Namespace) -> riskdiff.Model:
+    key = hashlib.sha256(f"{args.overrides}{frame.to_csv()}".encode()).hexdigest()[:8]
+    folder = args.out / f"{name}-{key}"
+    if not folder.exists():
+        riskdiff.fit(frame, overrides=args.overrides).save(folder)
+    return riskdiff.load(folder)
+
+
+def gaussian_means(values: np.ndarray, risks: np.ndarray, clean: np.ndarray) -> np.ndarray:
+    mean, covariance = clean.mean(axis=0), np.cov(clean.T)
+    total = covariance + risks[:, None] ** 2 * np.eye(len(mean))
+    return mean + np.linalg.solve(total, (values - mean)[..., None])[..., 0] @ covariance
+
+
+def coverage(draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Tell which values lie in their draws' 90% interval, which is unbiased for any number."""
+    low, high = np.quantile(draws, [0.05, 0.95], axis=0, method="weibull")
+    return (low <= truth) & (truth <= high)
+
+
+def score(model: riskdiff.Model, damaged: pd.DataFrame, clean: pd.DataFrame, rows: int) -> dict:
+    numbers = clean.select_dtypes("number")
+    centre, spread = numbers.mean().to_numpy(), numbers.std().to_numpy()
+
+    def standard(frame: pd.DataFrame) -> np.ndarray:
+        return (frame[numbers.columns].astype(float).to_numpy() - centre) / spread
+
+    truth, values = standard(clean), standard(damaged)
+    risks = damaged.reindex(columns=numbers.columns + "_err", fill_value=0).to_numpy(float) / spread
+    hurt = (np.isnan(values) | (risks > 0))[:rows]
+    draws = standard(model.denoise(damaged.head(rows), draws=DRAWS)).reshape(DRAWS, *hurt.shape)
+    estimates = {"riskdiff": draws.mean(axis=0)}
+    if risks.any():
+        estimates["One Gaussian"] = gaussian_means(values, risks, truth)
+    else:
+        # The imputers see the categories too, as the model does.
+        levels = damaged.select_dtypes("category")
+        codes = [pd.get_dummies(c, dtype=float).mask(c.isna(), axis=0) for _, c in levels.items()]
+        seen = np.hstack([values, *codes])
+        imputers = {"KNN": KNNImputer(n_neighbors=10), "Iterative": IterativeImputer()}
+        for name, imputer in imputers.items():
+            estimates[name] = imputer.fit_transform(seen)[:, : values.shape[1]]
+    errors = {name: (guess[:rows] - truth[:rows])[hurt] for name, guess in estimates.items()}
+    return {
+        "90% coverage": f"{coverage(draws, truth[:rows])[hurt].mean():.1%}",
+        **{f"RMSE: {name}": f"{np.sqrt(np.mean(e**2)):.3f}" for name, e in errors.items()},
+    }
+
+
+def meeting(table: pd.DataFrame, given: dict) -> pd.DataFrame:
+    ((name, wish),) = given.items()
+    return table[table[name].between(*wish) if isinstance(wish, tuple) else table[name] == wish]
+
+
+def conditional_gaps(model: riskdiff.Model, clean: pd.DataFrame) -> dict[str, str]:
+    """Return how far the other columns' means are, at worst, from those of the real rows."""
+    gaps = {}
+    for label, given in CONDITIONS.items():
+        others = clean.select_dtypes("number").columns.difference(list(given))
+        gap = model.sample(SAMPLES, given)[others].mean() - meeting(clean, given)[others].mean()
+        gaps[f"Given `{label}`"] = f"{(gap / clean[others].std()).abs().max():.3f}"
+    return gaps
+
+
+@plain_text()
+def draw(model: riskdiff.Model, damaged: pd.DataFrame, clean: pd.DataFrame) -> None:
+    figure, ((given, denoised),) = canvas(1, 2, size=(4.2, 3.2))
+    x, y = "length", "shell_weight"
+    for panel in (given, denoised):
+        panel.scatter(clean[x], clean[y], s=3, color=REAL, alpha=0.3, label="clean rows")
+        panel.set(xlabel="length", ylabel="shell weight")
+    for (label, condition), colour in zip(CONDITIONS.items(), (TRAINING, GENERATED), strict=True):
+        rows = model.sample(250, condition)
+        given.scatter(rows[x], rows[y], s=5, color=colour, label=label)
+    noisy = damaged[damaged[f"{x}_err"] > 0].head(25)
+    means = model.denoise(noisy)
+    denoised.plot([noisy[x], means[x]], [noisy[y], means[y]], color=TRAINING, linewidth=0.5)
+    denoised.scatter(noisy[x], noisy[y], s=10, color=TRAINING, label="measured")
+    bars = {"xerr": means[f"{x}_err"], "yerr": means[f"{y}_err"]}
+    denoised.errorbar(means[x], means[y], **bars, fmt=".", color=GENERATED, label="denoised")
+    for panel, title in ((given, "Samples under a condition"), (denoised, "Denoised rows")):
+        panel.set_title(title)
+        panel.legend(loc="upper left")
+    publish(figure, "denoising")
+
+
+def print_markdown(lines: list[dict]) -> None:
+    table = pd.DataFrame(lines).fillna("")
+    for cells in (table.columns, ["---"] * table.shape[1], *table.to_numpy()):
+        print(f"| {' | '.join(cells)} |")
+    print()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("overrides", nargs="*", help="for riskdiff.fit")
+    parser.add_argument("--out", type=Path, default=Path("runs/denoising"))
+    parser.add_argument("--rows", type=int, default=1000, help="rows to denoise in each case")
+    args = parser.parse_args()
+    scores, gaps = [], []
+    for table in TABLES:
+        for damage, corruption in DAMAGES.items():
+            damaged, clean = load(table, corruption)
+            model = fitted(damaged, f"{table}-{corruption}", args)
+            case = {"Table": table, "Damage": damage}
+            scores.append(case | score(model, damaged, clean, args.rows))
+            if table == "abalone":
+                gaps.append(case | conditional_gaps(model, clean))
+                if corruption == "rows":
+                    draw(model, damaged, clean)
+    print_markdown(scores)
+    print("The largest gap between a column's mean and the real rows', in standard deviations:\n")
+    print_markdown(gaps)
+
+
+if __name__ == "__main__":
+    main()
