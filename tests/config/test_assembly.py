@@ -1,15 +1,17 @@
 import pytest
 import torch
+from torch._dynamo.utils import counters
 
 from riskdiff.config import build, compose, train
+from riskdiff.training.losses import LOSS
 
-SMALL = ["data.rows=200", "data.batch_size=32", "backbone.width=16", "backbone.depth=1"]
+SMALL = ["data.rows=200", "data.batch_size=2048", "backbone.width=16", "backbone.depth=1"]
 
 
-def trained(*overrides, folder=None):
+def trained(*overrides):
     cfg = compose([*SMALL, "trainer.max_steps=20", "trainer.log_every_n_steps=5", *overrides])
     pieces = build(cfg)
-    train(cfg, pieces, folder)
+    train(cfg, pieces)
     return pieces.method
 
 
@@ -21,25 +23,28 @@ def test_without_a_folder_nothing_is_written_and_the_callers_stream_is_kept(tmp_
     assert torch.equal(torch.get_rng_state(), state)
 
 
-@pytest.mark.parametrize(
-    "accelerator",
-    [
-        "cpu",
-        pytest.param(
-            "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-        ),
-    ],
-)
-def test_the_fast_preset_trains_a_compiled_loss_in_bf16(accelerator, tmp_path):
-    from torch._dynamo.utils import counters
+def test_the_users_own_callbacks_join_in():
+    stop = "{_target_:lightning.pytorch.callbacks.Timer,duration:{seconds:0}}"
+    assert trained(f"+trainer.callbacks=[{stop}]").trainer.global_step < 20
 
-    graphs = counters["stats"]["unique_graphs"]
-    device = f"trainer.accelerator={accelerator}"
-    fast = trained("trainer=fast", device, folder=tmp_path)
-    assert counters["stats"]["unique_graphs"] > graphs
-    assert fast.trainer.precision == "bf16-mixed"
-    untrained = build(compose(SMALL)).method
-    assert any(
-        not torch.equal(after.cpu(), before)
-        for after, before in zip(fast.parameters(), untrained.parameters(), strict=True)
-    )
+
+NETWORKS = ["risk_sensitive", "risk_variable", "risk_conditional", "risk_regressor", "posterior"]
+GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
+
+
+@pytest.mark.parametrize("accelerator", ["cpu", GPU])
+@pytest.mark.parametrize("method", NETWORKS)
+def test_the_fast_preset_compiles_the_loss_whole_and_once(method, accelerator):
+    options = [f"method={method}", f"trainer.accelerator={accelerator}", "sampler.steps=2"]
+    options += ["method.mixture_steps=5"] * (method == "posterior")
+    torch.compiler.reset()
+    counters.clear()
+    # On the CPU both passes are traced, but building C++ kernels would take a minute each.
+    with torch.compiler.set_stance(force_backend="aot_eager" if accelerator == "cpu" else None):
+        fast = trained(*options, "trainer=fast").trainer
+    assert fast.precision == "bf16-mixed"
+    assert counters["stats"]["unique_graphs"] == 1
+    assert not counters["graph_break"]
+    # Compiled code draws other random numbers, so the losses agree only on average.
+    plain = trained(*options).trainer.callback_metrics[LOSS].item()
+    assert fast.callback_metrics[LOSS].item() == pytest.approx(plain, rel=0.06)

@@ -30,6 +30,7 @@ def test_every_option_composes(option):
         (["data=abalone"], "corruption", "missing"),
         (["data=mixture", "corruption=cells"], "corruption", "cells"),
         (["data=abalone"], "backbone", "mlp"),
+        (["+experiment=demo"], "experiment", "demo"),
         (["data=mimic3"], "backbone", "temporal"),
         (["backbone=mlp", "data=mimic3"], "backbone", "mlp"),
     ],
@@ -59,6 +60,13 @@ def test_injected_noise_follows_the_assumed_family_unless_named():
         ("metod=standard", "Did you mean method"),
         ("trainer.max_step=5", "Did you mean max_steps. Choose from: accelerator"),
         ("method.optim.rl=1", "Choose from: ema, lr"),
+        ("lr=1", "Did you mean method.optim.lr"),
+        ("trainer.gradient_clip_val=1", r"write \+trainer.gradient_clip_val="),
+        ("logger=null", "Choose from: local, wandb"),
+        ("data.rows=many", "data.rows must be a number, not 'many'"),
+        ("trainer.precision=64-true", "Choose from: 16, 16-mixed"),
+        ("~sde", "Choose from: ve, vp"),
+        ("data.batch_size=0", "at least 1"),
         ("corruption.noise=cauchi", "Did you mean cauchy"),
         ("trainer.compile=yes", "Choose from: default"),
         ("sde=vp,ve", "--multirun"),
@@ -89,7 +97,7 @@ def test_an_argument_that_a_piece_does_not_take_is_named(override, message):
 
 def test_composing_leaves_the_callers_hydra_alone(tmp_path):
     (tmp_path / "config.yaml").write_text("mine: 1")
-    with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):
+    with hydra.initialize_config_dir(str(tmp_path), version_base="1.1"):
         assert compose(["seed=3"]).seed == 3
         assert hydra.compose("config") == {"mine": 1}
     compose()

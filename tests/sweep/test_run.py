@@ -127,7 +127,7 @@ def test_every_method_leaves_a_model_that_samples(train, method):
     ("overrides", "message"),
     [
         (["method=clean_only", "corruption=rows", "corruption.share=1"], "needs exact rows"),
-        (["trainer.precision=11"], "trainer options cannot be used"),
+        (["trainer.strategy=none"], "trainer options cannot be used"),
     ],
 )
 def test_a_run_that_cannot_train_says_why(train, overrides, message, capsys):

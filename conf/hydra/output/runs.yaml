@@ -9,4 +9,3 @@ sweep:
 output_subdir: null
 job:
   name: train
-  chdir: false

@@ -16,7 +16,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from riskdiff.config.locator import CONF, EXPERIMENTS
-from riskdiff.config.mistakes import check_values, explained
+from riskdiff.config.mistakes import check_numbers, check_values, explained
 from riskdiff.errors import InputError
 
 GROUPS = (
@@ -71,8 +71,19 @@ class Composer:
 
     def load(self, overrides: Sequence[str]) -> DictConfig:
         """Compose a config that still has its `hydra` node."""
-        with explained(self.loader, overrides):
-            return self.loader.load_configuration("config", list(overrides), RunMode.RUN)
+        lines = [self._checked(override) for override in self.parse(overrides)]
+        with explained(self.loader, lines):
+            return self.loader.load_configuration("config", lines, RunMode.RUN)
+
+    def _checked(self, override: Override) -> str:
+        """A group takes one named option. Hydra users are used to typing `+experiment=`."""
+        group, line = override.key_or_group, str(override.input_line)
+        if group not in GROUPS or override.package or override.is_sweep_override():
+            return line
+        if override.is_delete() or not isinstance(override.value(), str):
+            options = ", ".join(self.loader.get_group_options(group))
+            raise InputError(f"{line} names no option of {group}. Choose from: {options}.")
+        return line.lstrip("+")
 
     def compose(self, overrides: Sequence[str]) -> Composition:
         cfg = self.load(overrides)
@@ -80,6 +91,7 @@ class Composer:
             hydra = cfg.pop("hydra")
         with explained():
             check_values(cfg)
+            check_numbers(cfg, self.loader, overrides)
             injected = OmegaConf.select(cfg, "corruption.noise")
             if isinstance(injected, str):
                 # `corruption.noise=NAME` names an option of the noise group.

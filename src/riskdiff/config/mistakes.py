@@ -18,7 +18,11 @@ from omegaconf.errors import ConfigAttributeError, MissingMandatoryValue, OmegaC
 
 from riskdiff.errors import InputError, RiskdiffError
 
-COMPILE_MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+CHOICES = {
+    "compile": ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"),
+    # The weights stay in 32 bits, as sampling and saved models need.
+    "precision": ("32-true", "32", "bf16-mixed", "bf16", "16-mixed", "16"),
+}
 
 
 @contextmanager
@@ -38,17 +42,32 @@ def check_values(cfg: DictConfig) -> None:
     for key, least in [
         ("seed", 0),
         ("samples", 20),
+        ("data.batch_size", 1),
         ("trainer.max_steps", 1),
         ("trainer.devices", 1),
         ("trainer.log_every_n_steps", 1),
     ]:
-        value = OmegaConf.select(cfg, key)
+        value = OmegaConf.select(cfg, key, default=least)
         if (key, value) != ("trainer.max_steps", None):
             check_count(key, value, least)
-    if (mode := cfg.trainer.get("compile")) not in (None, *COMPILE_MODES):
-        raise InputError(
-            f"There is no trainer.compile={mode}. {_suggest(str(mode), COMPILE_MODES)}"
-        )
+    for key, valid in CHOICES.items():
+        if (value := cfg.trainer.get(key)) is not None and str(value) not in valid:
+            raise InputError(f"There is no trainer.{key}={value}. {_suggest(str(value), valid)}")
+
+
+def check_numbers(cfg: DictConfig, loader: ConfigLoader, overrides: Sequence[str]) -> None:
+    """Refuse text where the default is a number."""
+    typed = {key: OmegaConf.select(cfg, key) for key in map(key_of, overrides) if "." in key}
+    typed.pop("data.variables", None)  # it takes names too, and says how
+    if text := {key: value for key, value in typed.items() if isinstance(value, str)}:
+        defaults = _defaults(loader, overrides)
+        for key, value in text.items():
+            if type(OmegaConf.select(defaults, key)) in (int, float):
+                raise InputError(f"{key} must be a number, not {value!r}.")
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
 
 
 def check_count(key: str, value: object, least: int) -> None:
@@ -79,17 +98,31 @@ def _explain(error: Exception, loader: ConfigLoader | None, overrides: Sequence[
     return str(error).partition("\nConfig search path")[0].strip() or _first_line(cause or error)
 
 
+def _defaults(loader: ConfigLoader, overrides: Sequence[str]) -> DictConfig:
+    """Compose the chosen options alone, without the values set in them."""
+    options = [line.lstrip("+") for line in overrides if loader.get_group_options(key_of(line))]
+    return loader.load_configuration("config", options, RunMode.RUN)
+
+
 def _unknown_key(key: str, loader: ConfigLoader, overrides: Sequence[str]) -> str:
-    """Compose the chosen options alone, to list the keys beside the unknown one."""
-    options = [line for line in overrides if loader.get_group_options(line.partition("=")[0])]
-    cfg = loader.load_configuration("config", options, RunMode.RUN)
+    cfg = _defaults(loader, overrides)
     parent, _, name = key.rpartition(".")
+    for path in _paths(OmegaConf.to_container(cfg)):
+        if path.endswith(f".{name}") and not path.startswith("hydra."):
+            return f"There is no option {key}. Did you mean {path}?"
     node = OmegaConf.select(cfg, parent)
     known = [str(child) for child in node] if isinstance(node, DictConfig) else []
     known = [child for child in known if not child.startswith("_")]
     if not parent:
         known.append("experiment")
-    return f"There is no option {key}. {_suggest(name, known)}".strip()
+    more = f" To pass another, write +{key}=VALUE." if parent in ("trainer", "logger.wandb") else ""
+    return f"There is no option {key}. {_suggest(name, known)}".strip() + more
+
+
+def _paths(node: object, prefix: str = "") -> Iterator[str]:
+    for key, child in node.items() if isinstance(node, dict) else ():
+        yield f"{prefix}{key}"
+        yield from _paths(child, f"{prefix}{key}.")
 
 
 def _suggest(typed: str, valid: Iterable[str]) -> str:

@@ -26,11 +26,11 @@ def launch_through_hydra(sweep: Sweep, missing: Sequence[Job]) -> Iterator[Job]:
             task_function=partial(_work, missing),
             config=settings,
         )
-    # Hydra composes a config for each job and makes a folder for it. `_work` needs neither.
+    # Hydra composes a config for each job, makes a folder and enters it. `_work` needs none of it.
     quoted = QuotedString(folder, Quote.single).with_quotes()
-    overrides = [[f"hydra.sweep.dir={quoted}", "hydra.sweep.subdir=."]] * len(missing)
+    overrides = [f"hydra.sweep.dir={quoted}", "hydra.sweep.subdir=.", "hydra.job.chdir=false"]
     try:
-        launcher.launch(overrides, initial_job_idx=0)
+        launcher.launch([overrides] * len(missing), initial_job_idx=0)
     except Exception as error:
         raise RiskdiffError(
             f"The launcher stopped waiting: {error}\n"

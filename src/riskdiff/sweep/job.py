@@ -11,7 +11,7 @@ import yaml
 from omegaconf import DictConfig, OmegaConf
 
 from riskdiff.config import Composer
-from riskdiff.config.mistakes import explained
+from riskdiff.config.mistakes import explained, key_of
 from riskdiff.errors import InputError
 from riskdiff.files import atomic
 from riskdiff.sweep.inputs import fingerprints
@@ -108,10 +108,6 @@ class Job:
 def run_name(choices: dict[str, str | None], seed: int, digest: str) -> str:
     names = [str(choices[group]).replace("/", "_") for group in ("data", "method", "sde")]
     return "-".join([*names, f"seed{seed}", digest[:10]])
-
-
-def key_of(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
 
 
 def read_record(folder: Path) -> dict[str, Any]:

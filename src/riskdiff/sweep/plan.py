@@ -11,9 +11,9 @@ from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
 from riskdiff.config import Composer
-from riskdiff.config.mistakes import explained
+from riskdiff.config.mistakes import explained, key_of
 from riskdiff.errors import InputError
-from riskdiff.sweep.job import Job, key_of
+from riskdiff.sweep.job import Job
 
 log = logging.getLogger(__name__)
 

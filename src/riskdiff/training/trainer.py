@@ -32,10 +32,11 @@ def make_trainer(
     enable_progress_bar: bool = True,
     devices: int = 1,
     strategy: Any = "auto",
+    callbacks: Sequence[Callback] = (),
     **options: Any,
 ) -> Trainer:
     """Return a Trainer that writes a checkpoint and loss.csv into `folder`, or else nothing."""
-    callbacks: list[Callback] = []
+    callbacks = list(callbacks)
     if enable_progress_bar:
         callbacks.append(ProgressBar())
     if folder:
