@@ -9,6 +9,7 @@ from riskdiff.errors import InputError
 from riskdiff.reports import sweep as report
 from riskdiff.reports.comparison import comparisons
 from riskdiff.reports.runs import Sweep, read_runs
+from riskdiff.reports.sweep_figures import overview
 
 CHOICES = {"data": "abalone", "method": "standard", "sde": "vp", "backbone": "mlp"}
 
@@ -132,6 +133,23 @@ def test_a_large_sweep_is_turned_on_its_side_and_its_figures_are_capped(add, tmp
     assert table(tmp_path)["abalone (corruption.level=10)", "standard"] == "10.000"
     page = report.write_report(tmp_path).read_text()
     assert page.count('<img src="data:') == 2 and "first 1 of 10" in page
+
+
+def test_methods_keep_the_paper_s_order_and_others_follow(add, tmp_path):
+    for method in ("mine", "xd", "risk_sensitive", "standard"):
+        add(method=method)
+    assert [row for row, _ in table(tmp_path)][:4] == ["standard", "risk_sensitive", "xd", "mine"]
+
+
+def test_the_chart_places_each_model_at_its_mean(add, tmp_path):
+    add(1)
+    add(3, seed=1)
+    add(5, data="mushroom")
+    add(50, method="xd", status="failed")
+    (axes,) = overview(Sweep(read_runs(tmp_path)[0]), "wasserstein").axes
+    names = [label.get_text() for label in axes.get_yticklabels()]
+    points = [line.get_xydata()[0] for line in axes.lines]
+    assert {names[round(y)]: x for x, y in points} == {"abalone": 2, "mushroom": 5}
 
 
 def test_repeated_seeds_are_pointed_out(add, tmp_path):
