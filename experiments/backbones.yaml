@@ -1,0 +1,18 @@
+# @package _global_
+# The score networks, at an equal number of steps. xd has none, and is the same in each.
+defaults:
+  - override /data: abalone
+  - override /corruption: rows
+
+data:
+  batch_size: 256
+trainer:
+  max_steps: 1000
+samples: 2000
+xd: {max_components: 8, iterations: 25}  # about the time that a network gets
+
+hydra:
+  sweeper:
+    params:
+      backbone: mlp,temporal,transformer
+      method: standard,risk_sensitive,xd,posterior

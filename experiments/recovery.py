@@ -1,0 +1,15 @@
+"""How well each method recovers a clean table from heavy damage.
+
+python experiments/recovery.py [OVERRIDE...]
+"""
+
+from scripting import publish, run_sweep
+
+from riskdiff.reports.runs import Sweep
+from riskdiff.reports.style import plain_text
+from riskdiff.reports.sweep_figures import overview
+
+if __name__ == "__main__":
+    sweep = Sweep(run_sweep("recovery"))
+    with plain_text():
+        publish(overview(sweep, "auc"), "recovery")

@@ -1,0 +1,34 @@
+"""What the figure scripts share: running a sweep, and saving a picture for the docs."""
+
+import io
+import sys
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from PIL import Image
+
+from riskdiff import cli
+from riskdiff.config import Composer
+from riskdiff.reports.runs import Run, read_runs
+from riskdiff.sweep.plan import plan_sweep
+
+
+def run_sweep(experiment: str, *overrides: str) -> list[Run]:
+    """Do what is missing of a sweep, and return its runs that have results, in its own order.
+
+    The script's arguments are further overrides.
+    """
+    arguments = [f"experiment={experiment}", *overrides, *sys.argv[1:]]
+    if status := cli.main(["train", "-m", *arguments]):
+        sys.exit(status)
+    jobs = plan_sweep(Composer(), arguments).jobs
+    return [read_runs(job.folder)[0][0] for job in jobs if job.has_results()]
+
+
+def publish(figure: Figure, name: str) -> None:
+    """Write docs/figures/NAME.png with a palette, which makes it several times smaller."""
+    path, drawn = Path("docs/figures", f"{name}.png"), io.BytesIO()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(drawn, format="png")
+    Image.open(drawn).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(path)
+    print(path)
