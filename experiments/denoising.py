@@ -78,7 +78,10 @@ def score(model: riskdiff.Model, damaged: pd.DataFrame, clean: pd.DataFrame, row
         levels = damaged.select_dtypes("category")
         codes = [pd.get_dummies(c, dtype=float).mask(c.isna(), axis=0) for _, c in levels.items()]
         seen = np.hstack([values, *codes])
-        imputers = {"KNN": KNNImputer(n_neighbors=10), "Iterative": IterativeImputer()}
+        imputers = {
+            "KNN": KNNImputer(n_neighbors=10),
+            "Iterative": IterativeImputer(random_state=0),
+        }
         for name, imputer in imputers.items():
             estimates[name] = imputer.fit_transform(seen)[:, : values.shape[1]]
     errors = {name: (guess[:rows] - truth[:rows])[hurt] for name, guess in estimates.items()}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,8 @@ from riskdiff.errors import InputError
 from riskdiff.tables import risks
 from riskdiff.tables.reader import read_table
 
-Table = pd.DataFrame | str | PathLike[str]
-Risk = pd.DataFrame | np.ndarray | None
+Table: TypeAlias = pd.DataFrame | str | PathLike[str]
+Risk: TypeAlias = pd.DataFrame | np.ndarray | None
 
 
 def configure(

@@ -107,7 +107,7 @@ class NumberCoder:
 
     @classmethod
     def from_state(cls, column: Column, state: dict[str, Any]) -> Self:
-        return cls(column, **state | {"scale": Scale(**state["scale"])})
+        return replace(cls(column, **state), scale=Scale(**state["scale"]))
 
 
 @dataclass(frozen=True)

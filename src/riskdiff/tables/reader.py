@@ -3,7 +3,7 @@
 import csv
 import gzip
 from collections.abc import Iterator
-from itertools import chain, islice, pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from statistics import mode
 from typing import IO, NamedTuple
@@ -163,7 +163,7 @@ def _first_full_record(path: Path, records: list[Record]) -> Record:
     width = mode(len(record.fields) for record in body)
     # Rows may end in a delimiter that the header lacks.
     slack = not any(record.fields[-1] for record in body if len(record.fields) == width)
-    for above, record in pairwise(chain([None], records)):
+    for above, record in zip([None, *records], records, strict=False):
         fills_row = 2 * len(record.filled) > width - slack or record.fields[1:] == record.filled
         if record.is_comment or not (width - slack <= len(record.fields) <= width and fills_row):
             continue

@@ -51,16 +51,18 @@ def attach(frame: pd.DataFrame, risk: pd.DataFrame | np.ndarray | None) -> pd.Da
     """Return the frame with a risk frame's columns added as `<column>_err`."""
     if risk is None:
         return frame
-    if not isinstance(risk, pd.DataFrame):
-        if np.shape(risk) != frame.shape:
-            raise InputError(f"`risk` must be a DataFrame, or an array of shape {frame.shape}.")
-        risk = pd.DataFrame(risk, index=frame.index, columns=frame.columns)
-    if not risk.index.equals(frame.index):
-        if not (risk.index.is_unique and frame.index.isin(risk.index).all()):
+    if isinstance(risk, pd.DataFrame):
+        errors = risk
+    elif np.shape(risk) == frame.shape:
+        errors = pd.DataFrame(risk, index=frame.index, columns=frame.columns)
+    else:
+        raise InputError(f"`risk` must be a DataFrame, or an array of shape {frame.shape}.")
+    if not errors.index.equals(frame.index):
+        if not (errors.index.is_unique and frame.index.isin(errors.index).all()):
             raise InputError("`risk` must have the index of the table, row for row.")
-        risk = risk.loc[frame.index]
-    for name in risk.columns:
+        errors = errors.loc[frame.index]
+    for name in errors.columns:
         find(name, frame.columns, f"`risk` has a column {name!r}, and the table has none.")
         if twice := conventional(name, frame.columns):
             raise InputError(f"The risk of {name!r} is in both `risk` and {twice[0]!r}. Keep one.")
-    return pd.concat([frame, risk.rename(columns=error_name)], axis=1)
+    return pd.concat([frame, errors.rename(columns=error_name)], axis=1)
