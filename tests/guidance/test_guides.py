@@ -150,6 +150,14 @@ def test_a_range_truncates_a_gaussian_and_moves_the_other_cell(sde, low, high):
     assert x.std(0).tolist() == pytest.approx(deviations, rel=0.1)
 
 
+def test_a_range_does_not_follow_a_denoiser_whose_covariance_is_impossible(sde):
+    def score(x, t):
+        return sde.score(x, t, x @ torch.tensor([[-0.1, 0.0], [0.5, 1.0]]))
+
+    bounds = Bounds(torch.tensor([3.0, -torch.inf]), torch.full((2,), torch.inf))
+    assert not within(score, sde, bounds)(torch.randn(5, 2), torch.full((5, 1), 0.1)).any()
+
+
 def test_two_ranges_near_rejection_sampling_from_a_mixture(three_gaussians, sde, distance):
     bounds = Bounds(torch.tensor([0.0, -torch.inf]), torch.tensor([torch.inf, -0.3]))
     x = sample(three_gaussians, sde, within(three_gaussians.score(sde), sde, bounds))

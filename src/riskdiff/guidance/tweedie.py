@@ -70,12 +70,15 @@ def within(score: Score, sde: SDE, bounds: Bounds) -> Guide:
     def guide(x: Tensor, t: Tensor) -> Tensor:
         mean, pull_back = _denoise(score, sde, x, t)
         scale, units = sde.v(t) ** 2 / sde.u(t), torch.eye(x.shape[1], device=x.device)
-        floor = JITTER * _typical_variance(sde, t)
+        typical = _typical_variance(sde, t)
         columns = {i: scale * pull_back(units[i].expand_as(x)) for i in cells}
         move = torch.zeros_like(x)
         for i in cells:
             column = columns.pop(i)
-            variance = column[:, i, None].clamp(min=0) + floor
+            own = column[:, i, None].clamp(min=0)
+            # A network's C need not be a covariance: unchecked, it can drive a row away for good.
+            limit = 2 * (own * own.maximum(typical)).sqrt()
+            column, variance = column.clamp(-limit, limit), own + JITTER * typical
             centre = (mean + move)[:, i, None]
             shift, kept = _truncate(*((edge[i] - centre) / variance.sqrt() for edge in bounds))
             move = move + column * shift / variance.sqrt()
