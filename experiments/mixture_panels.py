@@ -1,6 +1,7 @@
 """The layout of Figures 3 and 4: the mixture's training rows, then each method's samples."""
 
 import math
+import textwrap
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -30,7 +31,7 @@ def mixture_panels(runs: list[Run]) -> Figure:
     some = train.head(POINTS)
     first.scatter("x", "y", data=some[some.x_err > 0], s=7, c=TRAINING, alpha=0.3, linewidths=0)
     first.scatter("x", "y", data=some[some.x_err == 0], s=2, c="#7a3500", linewidths=0)
-    frame(first, "training rows (noisy ones are pale)", data.extra_metrics(train))
+    frame(first, "training rows, noisy ones pale", data.extra_metrics(train))
     for axes, run in zip(others, shown, strict=False):
         samples = pd.read_csv(run.folder / "samples.csv", nrows=POINTS)
         axes.scatter("x", "y", data=samples, s=3, c=GENERATED, alpha=0.6, linewidths=0)
@@ -45,4 +46,4 @@ def frame(axes: Axes, name: str, metrics: dict[str, float]) -> None:
         axes.add_patch(Circle(centre, 3 * DEVIATION, fill=False, linewidth=0.8))
     shares = f"{metrics['outside']:.1%} outside, {metrics['share_upper_right']:.0%} upper right"
     axes.set(xlim=VIEW, ylim=VIEW, xticks=[-4, 4], yticks=[-4, 4], aspect="equal")
-    axes.set_title(f"{name}\n{shares}")
+    axes.set_title(f"{textwrap.fill(name, 32)}\n{shares}", size=9)
