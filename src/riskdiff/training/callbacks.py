@@ -30,7 +30,8 @@ class SaveCheckpoint(Checkpoint):
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         every = min(max(trainer.max_steps // 20, 100), 5000)
-        every += -every % trainer.log_every_n_steps  # so that no logged mean spans a restart
+        # No logged mean may span a restart.
+        every += -every % trainer.log_every_n_steps  # type: ignore[attr-defined]
         if trainer.global_step % every == 0:
             self._save(trainer)
 
@@ -93,4 +94,5 @@ class ProgressBar(Callback):
             self.bar.stop()
             self.bar = None
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()

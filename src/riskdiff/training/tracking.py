@@ -76,7 +76,8 @@ def _start(**options: Any) -> "Run":
         except wandb.errors.CommError as error:
             reason = f"The W&B server cannot be used: {error}"
         log.info("%s", reason)
-        return wandb.init(**options | {"mode": "offline"})
+        options["mode"] = "offline"
+        return wandb.init(**options)
     except (wandb.errors.UsageError, TypeError, ValueError) as error:
         raise InputError(f"The logger.wandb options cannot be used: {error}") from error
 

@@ -33,7 +33,7 @@ def comparison(entity: str, project: str, group: str | None = None) -> workspace
         panels.LinePlot(title="Loss", x=STEP, y=[LOSS], groupby_aggfunc="mean"),
         panels.BarPlot(title="Seconds of training", metrics=["train_seconds"]),
     ]
-    sections = {
+    sections: dict[str, list] = {
         "Quality, beside the floor of clean rows": bars,
         "Training": training,
         "Samples": [panels.MediaBrowser(media_keys=[name]) for name in FIGURES],
