@@ -1,5 +1,8 @@
 """Gaussian-process interpolation of series on a regular grid."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import gpytorch
 import torch
 from gpytorch.constraints import GreaterThan
@@ -107,7 +110,7 @@ class Interpolator(nn.Module):
 
     def fit(self, rows: Batch) -> None:
         order = torch.randperm(rows.rows, generator=torch.Generator().manual_seed(0))
-        for process, (x, risk) in zip(self.processes, self._by_variable(rows), strict=True):
+        for process, x, risk in self._by_variable(rows):
             counts = risk.isfinite().sum(1)
             if counts.any():
                 chosen = order[counts[order] > 0][: max(16, FIT_ENTRIES // int(counts.max()) ** 2)]
@@ -122,7 +125,7 @@ class Interpolator(nn.Module):
         if rows.rows == 0:
             return rows
         means, risks = [], []
-        for process, (x, risk) in zip(self.processes, self._by_variable(rows), strict=True):
+        for process, x, risk in self._by_variable(rows):
             mean, variance = process.posterior(x.double(), risk.double())
             if keep_readings:
                 variance += process.likelihood.noise
@@ -141,6 +144,6 @@ class Interpolator(nn.Module):
         inside = (guess.x - rows.x).abs() <= norm.ppf(0.5 + level / 2) * guess.risk
         return inside[hidden].float().mean().item()
 
-    def _by_variable(self, rows: Batch) -> list[tuple[Tensor, Tensor]]:
+    def _by_variable(self, rows: Batch) -> Iterator[tuple[Any, Tensor, Tensor]]:
         steps = self.layout.shape[1]
-        return list(zip(rows.x.split(steps, 1), rows.risk.split(steps, 1), strict=True))
+        return zip(self.processes, rows.x.split(steps, 1), rows.risk.split(steps, 1), strict=True)

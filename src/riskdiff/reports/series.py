@@ -89,7 +89,7 @@ def readings(generated: Tensor, real: Batch, codec: SeriesCodec) -> Figure:
     figure, panels = _panels(codec, "value")
     for i, ax in enumerate(panels):
         if (seen := ~np.isnan(read[:, i])).any():
-            bins = _bins(read[:, i][seen], codec.scales[codec.names[i]].step)
+            bins = _bins(read[:, i][seen], codec.scales[codec.names[i]].step).tolist()
             ax.hist(read[:, i][seen], bins, color=REAL, alpha=0.6, label="real")
             label = "generated, at the same hours"
             ax.hist(made[:, i][seen], bins, color=GENERATED, histtype="step", label=label)
