@@ -1,0 +1,123 @@
+"""riskdiff beside other packages, on Abalone. Needs the `peers` extra.
+
+python benchmarks/peers.py [--small] [--only xd|forest] [--duplicates 100]
+
+xd: EM beside astroML's XDGMM, from the same start, with noise on 90% of the rows.
+forest: `riskdiff.fit` and 10,000 samples beside ForestDiffusion, with 30% of the cells missing.
+Both packages run at their defaults.
+"""
+
+import argparse
+import time
+import warnings
+
+import numpy as np
+import pandas as pd
+import torch
+from astroML.density_estimation import XDGMM
+from ForestDiffusion import ForestDiffusionModel
+from sklearn.exceptions import ConvergenceWarning
+
+import riskdiff
+from riskdiff.batch import Batch
+from riskdiff.config import compose, make
+from riskdiff.data.benchmark import Tables
+from riskdiff.gaussians import GaussianMixture
+from riskdiff.metrics import DetectorAUC
+from riskdiff.metrics.space import Space
+from riskdiff.mixtures.deconvolution import em_step, log_likelihood
+
+COMPONENTS = 8
+
+
+def abalone(corruption: str) -> Tables:
+    return make(compose(["data=abalone", f"corruption={corruption}"]).data).tables
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    return function(*arguments), time.perf_counter() - start
+
+
+def astroml_em(rows: Batch, iterations: int) -> GaussianMixture:
+    model = XDGMM(COMPONENTS, max_iter=iterations, tol=-np.inf, random_state=0)
+    # Its first guess is a plain mixture, which it stops early on purpose.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model.fit(rows.x.numpy(), rows.risk.square().diag_embed().numpy())
+    return GaussianMixture(*map(torch.tensor, (model.alpha, model.mu, model.V)))
+
+
+def riskdiff_em(rows: Batch, iterations: int) -> GaussianMixture:
+    mixture = astroml_em(rows, 0)
+    for _ in range(iterations):
+        mixture = em_step(mixture, rows)
+    return mixture
+
+
+def compare_xd(iterations: int) -> None:
+    train, *_, reference = abalone("rows")
+    numbers = reference.select_dtypes("number")
+    mean, deviation = torch.tensor(numbers.agg(["mean", "std"]).to_numpy())
+    x, risk, clean = (
+        torch.tensor(table.to_numpy(float))
+        for table in (train[numbers.columns], train[numbers.columns + "_err"], numbers)
+    )
+    rows = Batch((x - mean) / deviation, risk / deviation)
+    ours, our_time = timed(riskdiff_em, rows, iterations)
+    theirs, their_time = timed(astroml_em, rows, iterations)
+    held_out = Batch.exact((clean - mean) / deviation)
+    fits = [log_likelihood(mixture, held_out).median() for mixture in (ours, theirs)]
+    print(
+        f"xd_speedup: {their_time / our_time:.1f} ({iterations} iterations, {COMPONENTS} "
+        f"components: {our_time:.2f} s, astroML {their_time:.2f} s; median log-likelihood of "
+        f"clean held-out rows {fits[0]:.2f}, astroML {fits[1]:.2f})"
+    )
+
+
+def forest_samples(train: pd.DataFrame, count: int, options: dict[str, int]) -> pd.DataFrame:
+    # Its own `cat_indexes` reads a gap as the first level, and fails under pandas 3.
+    sex = pd.get_dummies(train.sex, dtype=float).mask(train.sex.isna())
+    numbers = train.drop(columns="sex").astype(float).join(sex)
+    whole = [numbers.columns.get_loc("rings")]
+    model = ForestDiffusionModel(numbers.to_numpy(copy=True), int_indexes=whole, seed=0, **options)
+    samples = pd.DataFrame(model.generate(batch_size=count), columns=numbers.columns)
+    return samples.assign(sex=samples[sex.columns].idxmax(axis=1))[train.columns]
+
+
+def riskdiff_samples(train: pd.DataFrame, count: int, overrides: list[str]) -> pd.DataFrame:
+    return riskdiff.fit(train, seed=0, overrides=overrides).sample(count, seed=0)
+
+
+def compare_forest(count: int, overrides: list[str], options: dict[str, int]) -> None:
+    train, *_, reference = abalone("missing30")
+    ours, our_time = timed(riskdiff_samples, train, count, overrides)
+    theirs, their_time = timed(forest_samples, train, count, options)
+    space = Space(reference)
+    aucs = [DetectorAUC().between(space(rows), space(reference)) for rows in (ours, theirs)]
+    print(f"missing30_auc: {aucs[0]:.3f} (ForestDiffusion {aucs[1]:.3f}; 0.5 is best)")
+    print(
+        f"forest_speedup: {their_time / our_time:.1f} (fit and {count:,} samples in "
+        f"{our_time:.0f} s, ForestDiffusion {their_time:.0f} s with {options})"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--small", action="store_true", help="tiny budgets, to try the script")
+    parser.add_argument("--only", choices=["xd", "forest"])
+    parser.add_argument("--duplicates", type=int, default=100, help="ForestDiffusion's duplicate_K")
+    args = parser.parse_args()
+    if args.only != "forest":
+        compare_xd(2 if args.small else 100)
+    if args.only == "xd":
+        return
+    if args.small:
+        overrides = ["trainer.max_steps=50", "method.mixture_steps=20"]
+        options = {"duplicate_K": 1, "n_t": 2, "n_estimators": 3, "n_jobs": 1}
+        compare_forest(500, overrides, options)
+    else:
+        compare_forest(10_000, [], {"duplicate_K": args.duplicates})
+
+
+if __name__ == "__main__":
+    main()
