@@ -70,7 +70,7 @@ class Trained(Method):
         reseed(mix(self.seed, "noise", self.global_rank, step))
         loss = (self._compiled_loss or self.loss)(batch)
         self._losses.append(loss.detach().clone())
-        every = self.trainer.log_every_n_steps or 100
+        every = self.trainer.log_every_n_steps or 100  # type: ignore[attr-defined]
         if (step + 1) % every and step + 1 != self.trainer.max_steps:
             return loss
         # Only this waits for the device, so it is not done at every step.
