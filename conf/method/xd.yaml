@@ -1,5 +1,7 @@
 _target_: riskdiff.methods.XD
 sde: ${sde}
 noise: ${noise}
-max_components: 32  # 1, 2, 4, ... are tried, and held-out likelihood chooses
-iterations: 40  # EM steps for each of them
+# A sweep over several methods sets these two under a top-level `xd` key.
+# 1, 2, 4, ... components are tried. null allows up to 32, and fewer on wide or long tables.
+max_components: ${oc.select:xd.max_components,null}
+iterations: ${oc.select:xd.iterations,40}  # EM steps for each of them

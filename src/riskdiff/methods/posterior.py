@@ -13,8 +13,12 @@ from riskdiff.mixtures.variational import VariationalMixture
 from riskdiff.noise import Gaussian
 from riskdiff.score import Score, bounded
 
+SIGMA_CENTRE = -1.2
+SIGMA_SPREAD = 1.3
+CAP=1
+
 MOST_DRAWS = 32
-MOST_CELLS = 2**24
+MOST_CELLS = 2**23
 """Each row gets `MOST_DRAWS` draws, or fewer if they would hold more than `MOST_CELLS` in all."""
 
 SWEEPS = 8
@@ -53,22 +57,27 @@ class Posterior(Diffusion):
         self.evidence_share = evidence_share
 
     def prepare(self, rows: Batch) -> Batch:
-        draws = [rows.x]
-        if rows.risk.any() or not isinstance(self.noise, Gaussian):
-            draws = [self.mixture.fit(rows, self.noise, self.mixture_steps)]
-            for _ in range(max(1, min(MOST_DRAWS, MOST_CELLS // rows.x.numel()))):
-                draws.append(self.mixture.draw_clean(as_gaussian(rows, draws[-1], self.noise)))
-            draws = [self._with_valid_categories(x, rows) for x in draws[1:]]
-        clean = super().prepare(Batch.exact(torch.cat(draws)))
-        return Batch(clean.x, rows.risk.repeat(len(draws), 1))
+        """Return copies of the rows, each with fresh draws in place of its damaged cells."""
+        damaged = rows.risk.any(dim=1)
+        # Under other noise, new rows will need the mixture even if these do not.
+        if damaged.any() or not isinstance(self.noise, Gaussian):
+            clean = self.mixture.fit(rows, self.noise, self.mixture_steps)[damaged]
+        if not damaged.any():
+            return super().prepare(rows)
+        copies = max(1, min(MOST_DRAWS, MOST_CELLS // rows.x.numel()))
+        x, seen = rows.x.repeat(copies, 1, 1), rows.take(damaged)
+        for copy in x:
+            copy[damaged] = clean = self.mixture.draw_clean(as_gaussian(seen, clean, self.noise))
+            self._snap_categories(copy, rows)
+        return Batch(super().prepare(Batch.exact(x.flatten(0, 1))).x, rows.risk.repeat(copies, 1))
 
     def loss(self, batch: Batch) -> Tensor:
-        sigma = (1.3 * torch.randn_like(batch.x[:, :1]) - 1.2).exp()
+        sigma = (SIGMA_CENTRE + SIGMA_SPREAD * torch.randn_like(batch.x[:, :1])).exp()
         levels = (sigma**-2 + self._pretended_risk(batch) ** -2).rsqrt()
         error = self.denoise(batch.x + levels * torch.randn_like(levels), levels, sigma) - batch.x
         # Below a cell's risk, its draw shows the mixture's opinion and not a measurement.
-        measured = sigma**2 / (sigma**2 + batch.risk.clamp(max=1) ** 2)
-        weight = self.guess_weight + (1 - self.guess_weight) * measured
+        measured = sigma**2 / (sigma**2 + batch.risk.clamp(max=CAP) ** 2)
+        weight = measured + (1 - measured) * self.guess_weight * ~batch.gaps
         return (weight * (1 + sigma**-2) * error**2).mean()
 
     def denoise(self, z: Tensor, levels: Tensor, sigma: Tensor) -> Tensor:
@@ -121,11 +130,10 @@ class Posterior(Diffusion):
         risk = torch.where(exact, EXACT, (torch.randn_like(chance) - 1).exp())
         return torch.where(seen, risk, torch.inf)
 
-    def _with_valid_categories(self, x: Tensor, rows: Batch) -> Tensor:
+    def _snap_categories(self, x: Tensor, rows: Batch) -> None:
         """A Gaussian draw falls between a category's codes, so move it to the nearest."""
         for start, stop in self.layout.categories:
             gaps = rows.gaps[:, start]
             if gaps.any() and not gaps.all():
                 codes = rows.x[~gaps, start:stop].unique(dim=0)
                 x[gaps, start:stop] = codes[torch.cdist(x[gaps, start:stop], codes).argmin(dim=1)]
-        return x

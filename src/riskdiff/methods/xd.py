@@ -21,6 +21,9 @@ HELD_OUT = 0.15
 MOST_ROWS = 20_000
 """EM sees a random subset of a larger table."""
 
+MOST_WORK = 2e9
+"""Unless `max_components` is given, components × rows × cells³ stays under this."""
+
 SWEEPS = 8
 """Gibbs sweeps that tell which cells of a new row heavy-tailed noise has thrown far."""
 
@@ -34,10 +37,15 @@ class XD(Method):
     covariances: Tensor
 
     def __init__(
-        self, layout: Layout, sde: SDE, noise: Noise, max_components: int = 32, iterations: int = 40
+        self,
+        layout: Layout,
+        sde: SDE,
+        noise: Noise,
+        max_components: int | None = None,
+        iterations: int = 40,
     ) -> None:
         super().__init__(layout, sde, noise)
-        if min(max_components, iterations) < 1:
+        if iterations < 1 or (max_components is not None and max_components < 1):
             raise InputError("method.max_components and method.iterations must be at least 1.")
         self.max_components = max_components
         self.iterations = iterations
@@ -55,7 +63,8 @@ class XD(Method):
         held_out, train = used.take(slice(cut)), used.take(slice(cut, None))
         best = self._em(self.mixture, train, self.iterations)
         best_score = self._log_likelihood(best, held_out) if cut else torch.inf
-        while cut and 2 * len(best.weights) <= self.max_components:
+        most = self.max_components or min(32, max(2, MOST_WORK / used.rows / self.layout.cells**3))
+        while cut and 2 * len(best.weights) <= most:
             wider = self._em(deconvolution.split(best), train, self.iterations)
             score = self._log_likelihood(wider, held_out)
             if score <= best_score:

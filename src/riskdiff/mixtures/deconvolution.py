@@ -15,7 +15,7 @@ from riskdiff.gaussians import GaussianMixture
 RIDGE = 1e-3
 """Their regulariser w, which keeps a component of few or identical rows from collapsing."""
 
-ENTRIES_AT_ONCE = 2**19
+ENTRIES_AT_ONCE = 2**18
 """Rows are taken in chunks whose T fit the CPU's cache."""
 
 
@@ -90,20 +90,37 @@ def split(mixture: GaussianMixture) -> GaussianMixture:
 
 
 def _chunks(mixture: GaussianMixture, rows: Batch) -> list[Batch]:
-    return rows.chunks(max(8, ENTRIES_AT_ONCE // mixture.covariances.numel()))
+    return rows.chunks(max(32, ENTRIES_AT_ONCE // mixture.covariances.numel()))
 
 
 def _expect(mixture: GaussianMixture, rows: Batch) -> Fit:
-    seen = (~rows.gaps).to(rows.x)
-    both_seen = seen[..., None] * seen[:, None]
-    variance = rows.risk.square().nan_to_num(posinf=1)
-    root = torch.linalg.cholesky(
-        torch.addcmul(variance.diag_embed(), mixture.covariances[:, None], both_seen)
-    )
-    precision = torch.cholesky_inverse(root).mT * both_seen
-    offset = rows.x - mixture.means[:, None]
-    pull = (precision @ offset[..., None])[..., 0]
-    log_determinant = 2 * root.diagonal(dim1=2, dim2=3).log().sum(dim=2)
-    constant = math.log(2 * math.pi) * seen.sum(dim=1)
-    log_density = -0.5 * ((offset * pull).sum(dim=2) + log_determinant + constant)
-    return Fit(log_density + mixture.weights.log()[:, None], precision, pull)
+    # The rows go last here, so that each operation runs along them.
+    seen, variance = (~rows.gaps).T.to(rows.x).contiguous(), rows.risk.square().nan_to_num(posinf=1)
+    both_seen = seen[:, None] * seen
+    total = mixture.covariances[..., None] * both_seen
+    total.diagonal(dim1=1, dim2=2).add_(variance)
+    inverse, log_determinant = _invert(total)
+    precision = inverse.mul_(both_seen)
+    offset = rows.x.T.contiguous() - mixture.means[..., None]
+    pull = (precision * offset[:, None]).sum(dim=2)
+    energy = (offset * pull).sum(dim=1) + log_determinant + math.log(2 * math.pi) * seen.sum(dim=0)
+    return Fit(mixture.weights.log()[:, None] - energy / 2, precision.movedim(3, 1), pull.mT)
+
+
+def _invert(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the inverses and log determinants of (components, cells, cells, rows), in place."""
+    cells = matrices.shape[1]
+    if cells > 32:
+        root = torch.linalg.cholesky(matrices.movedim(3, 1))
+        log_determinant = 2 * root.diagonal(dim1=2, dim2=3).log().sum(dim=2)
+        return torch.cholesky_inverse(root).movedim(1, 3), log_determinant
+    # Gauss-Jordan elimination: LAPACK spends most of its time on a small matrix in calling it.
+    pivots = []
+    for j in range(cells):
+        column = matrices[:, :, j].clone()
+        pivots.append(column[:, j])
+        matrices[:, :, j], matrices[:, j, j] = 0, 1
+        row = matrices[:, j] / pivots[j][:, None]
+        matrices.addcmul_(column[:, :, None], row[:, None], value=-1)
+        matrices[:, j] = row
+    return matrices, torch.stack(pivots).log().sum(dim=0)

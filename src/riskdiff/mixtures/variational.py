@@ -19,7 +19,6 @@ from riskdiff.mixtures.scales import as_gaussian
 from riskdiff.noise import Noise
 
 PSI_FLOOR = 1e-4
-BATCH = 256
 
 
 class Uncertain(nn.Module):
@@ -52,6 +51,7 @@ class VariationalMixture(nn.Module):
         self.place = Uncertain(components, factors, pooled=(0,))
         self.shape = Uncertain(components, factors, factors, pooled=(0, 1, 2))
         self.unique = Uncertain(components, cells, pooled=(0, 1))
+        self.batch = max(64, min(256, 2**21 // (cells * factors**2) * 8))
         self.requires_grad_(False)
 
     def forward(self) -> FactorAnalysers:
@@ -66,7 +66,9 @@ class VariationalMixture(nn.Module):
 
     def draw_clean(self, rows: Batch) -> Tensor:
         """Draw from each row's posterior under Gaussian noise, the mixture's own doubt included."""
-        return torch.cat([self().choose(part).condition(part)[1] for part in rows.chunks(BATCH)])
+        return torch.cat(
+            [self().choose(part).condition(part)[1] for part in rows.chunks(self.batch)]
+        )
 
     def fit(self, rows: Batch, noise: Noise, steps: int) -> Tensor:
         """Maximise the evidence bound, and return a last guess at each clean row."""
@@ -80,7 +82,7 @@ class VariationalMixture(nn.Module):
             adam, lambda step: min((step + 1) / 30, 1, 2 * (1 - step / max(steps, 1)))
         )
         for _ in range(steps):
-            chosen = torch.randint(rows.rows, (BATCH,)).unique()
+            chosen = torch.randint(rows.rows, (self.batch,)).unique()
             batch = as_gaussian(rows.take(chosen), clean[chosen], noise)
             log_likelihood, clean[chosen] = self().choose(batch).condition(batch)
             divergence = sum(part.divergence() for part in (self.place, self.shape, self.unique))

@@ -1,0 +1,60 @@
+import pytest
+import torch
+
+from riskdiff.batch import Batch
+from riskdiff.gaussians import GaussianMixture
+from riskdiff.mixtures.factors import FactorAnalysers
+from riskdiff.mixtures.variational import VariationalMixture
+from riskdiff.noise import Cauchy, Gaussian, Laplace, StudentT
+
+ROW = Batch(torch.tensor([[0.5, 0, -0.3, 1]]), torch.tensor([[0.4, torch.inf, 0, 1]]))
+
+
+def analysers(components):
+    return FactorAnalysers(
+        torch.randn(components).log_softmax(dim=0),
+        torch.randn(components, 4) / 2,
+        torch.randn(components, 4, 2),
+        0.1 + torch.rand(components, 4),
+    )
+
+
+def in_full(parts):
+    covariances = parts.loading @ parts.loading.mT + parts.psi.diag_embed()
+    fields = parts.log_weight.exp(), parts.mean, covariances
+    return GaussianMixture(*(field.double() for field in fields))
+
+
+def test_components_and_draws_follow_the_exact_posterior():
+    parts, seen = analysers(3), [0, 2, 3]
+    x, risk = ROW.to(torch.float64)
+    exact = in_full(parts).given(x[0, seen], torch.eye(4).double()[seen], risk[0, seen])
+    torch.testing.assert_close(parts.log_joint(ROW)[:, 0].softmax(dim=0), exact.weights.float())
+    rows = ROW.repeat(20_000)
+    drawn, expected = parts.choose(rows).condition(rows)[1], exact.sample(40_000).float()
+    assert (drawn[:, 2] == -0.3).all()
+    torch.testing.assert_close(drawn.mean(dim=0), expected.mean(dim=0), atol=0.04, rtol=0)
+    torch.testing.assert_close(drawn.T.cov(), expected.T.cov(), atol=0.03, rtol=0.05)
+
+
+def test_the_objective_has_the_gradient_of_the_marginal_likelihood():
+    parts = FactorAnalysers(*(field.requires_grad_() for field in analysers(1)))
+    mean, covariance = parts.mean[0], in_full(parts).covariances[0].float()
+    seen = [0, 2, 3]
+    total = covariance[seen][:, seen] + ROW.risk[0, seen].square().diag()
+    exact = torch.distributions.MultivariateNormal(mean[seen], total).log_prob(ROW.x[0, seen])
+    ours = parts.condition(ROW)[0].sum()
+    torch.testing.assert_close(*(torch.autograd.grad(f, parts[1:]) for f in (ours, exact)))
+
+
+@pytest.mark.parametrize("noise", [Gaussian(), Laplace(), StudentT(), Cauchy()], ids=type)
+def test_a_fit_finds_a_direction_far_thinner_than_the_noise(noise):
+    along = torch.randn(3000, 1)
+    clean = torch.cat([along, along], dim=1) + 0.03 * torch.randn(3000, 2)
+    risk = 0.2 + 0.4 * torch.rand_like(clean)
+    rows = Batch(clean + risk * noise.sample(clean.shape), risk)
+    mixture = VariationalMixture(cells=2, components=2, factors=2)
+    drawn = mixture.fit(rows, noise, steps=300)
+    assert (drawn[:, 0] - drawn[:, 1]).abs().median() < 0.17
+    assert (rows.x[:, 0] - rows.x[:, 1]).abs().median() > 0.35
+    assert drawn[:, 0].abs().median() == pytest.approx(0.674, abs=0.06)
