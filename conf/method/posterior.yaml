@@ -8,7 +8,7 @@ optim:
 # The mixture that draws clean rows. null chooses by the number of cells.
 components: null
 factors: null
-mixture_steps: 1000
+mixture_steps: ${oc.select:posterior.mixture_steps,null}  # a sweep sets posterior.mixture_steps
 # The loss's weight on a cell that is wholly the mixture's guess; a measured cell has 1.
 guess_weight: 0.1
 # The share of training rows that practise conditioning, which --given and denoise rely on.

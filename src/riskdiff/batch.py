@@ -60,7 +60,7 @@ class Layout:
     """(cells,) for a table; (variables, hours) for a series, whose rows are flattened from it."""
 
     categories: tuple[tuple[int, int], ...] = ()
-    """The cells [start, stop) that code each category column. They are known or missing together."""
+    """The cells [start, stop) of each category column. They are known or missing together."""
 
     @property
     def cells(self) -> int:

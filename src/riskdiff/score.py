@@ -5,12 +5,18 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from riskdiff.batch import Bounds
+from riskdiff.batch import Batch, Bounds
 from riskdiff.networks import Backbone
 from riskdiff.sde import SDE
 
 Score = Callable[[Tensor, Tensor], Tensor]
 """∇ ln p_t(x), for x of shape (rows, cells) and t of shape (rows, 1)."""
+
+Denoiser = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""E[x₀ | z] from (z, levels, σ), where z = x₀ + levels·η and no cell's level is above σ."""
+
+EXACT = 1e-3
+"""The risk that stands for zero, so that its logarithm is finite."""
 
 
 class ScoreNetwork(nn.Module):
@@ -33,6 +39,19 @@ class ScoreNetwork(nn.Module):
         channels = torch.cat([scaled, *context], dim=1).unflatten(1, (-1, self.cells))
         correction = self.backbone(channels, sigma.log() / 4).flatten(1)
         return (correction / sigma - scaled) / spread
+
+
+def score_from_denoiser(denoise: Denoiser, sde: SDE, evidence: Batch) -> Score:
+    """The state and the evidence are two noisy views of x₀, so their weighted mean is all."""
+    precision = evidence.risk.clamp(min=EXACT) ** -2
+
+    def score(x: Tensor, t: Tensor) -> Tensor:
+        sigma = sde.sigma(t)
+        variance = 1 / (sigma**-2 + precision)
+        z = (x / sde.u(t)).lerp(evidence.x.expand_as(x), variance * precision)
+        return sde.score(x, t, denoise(z, variance.sqrt(), sigma))
+
+    return score
 
 
 def bounded(score: Score, sde: SDE, bounds: Bounds) -> Score:

@@ -49,3 +49,10 @@ def test_bfloat16_layers_change_little_and_return_float32(backbone, monkeypatch)
 def test_heads_must_divide_the_width():
     with pytest.raises(InputError, match=r"backbone\.heads"):
         Transformer(LAYOUTS["table"], width=10, heads=4)
+
+
+@pytest.mark.parametrize("backbone", [MLP, Temporal, Transformer])
+@pytest.mark.parametrize("option", ["width", "depth"])
+def test_a_size_under_one_is_refused(backbone, option):
+    with pytest.raises(InputError, match=f"backbone.{option} is 0"):
+        backbone(LAYOUTS["table"], **{option: 0})

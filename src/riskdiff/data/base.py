@@ -78,7 +78,7 @@ class RiskData(LightningDataModule, ABC):
 
 
 class RandomBatches:
-    """Batches that depend on the seed, the rank and the step alone, so that a resumed run matches."""
+    """Batches that depend on the seed, the rank and the step alone, so a resumed run matches."""
 
     def __init__(self, rows: Batch, data: RiskData) -> None:
         self.rows = rows

@@ -7,25 +7,19 @@ import torch
 from torch import Tensor
 
 from riskdiff.batch import Batch, Bounds
+from riskdiff.errors import InputError
 from riskdiff.methods.diffusion import Diffusion
-from riskdiff.mixtures.scales import as_gaussian
+from riskdiff.mixtures.scales import as_gaussian, gibbs
 from riskdiff.mixtures.variational import VariationalMixture
 from riskdiff.noise import Gaussian
-from riskdiff.score import Score, bounded
+from riskdiff.score import EXACT, Score, bounded, score_from_denoiser
 
-SIGMA_CENTRE = -1.2
-SIGMA_SPREAD = 1.3
-CAP=1
+LOG_SIGMA_MEAN, LOG_SIGMA_STD = -1.2, 1.3
+"""Training draws its noise levels from this log-normal, as Karras et al. (2022) do."""
 
 MOST_DRAWS = 32
 MOST_CELLS = 2**23
 """Each row gets `MOST_DRAWS` draws, or fewer if they would hold more than `MOST_CELLS` in all."""
-
-SWEEPS = 8
-"""Gibbs sweeps that tell which cells of a new row heavy-tailed noise has thrown far."""
-
-EXACT = 1e-3
-"""The risk that stands for zero, so that its logarithm is finite."""
 
 
 class Posterior(Diffusion):
@@ -42,17 +36,21 @@ class Posterior(Diffusion):
         *args: Any,
         components: int | None = None,
         factors: int | None = None,
-        mixture_steps: int = 1000,
+        mixture_steps: int | None = None,
         guess_weight: float = 0.1,
         evidence_share: float = 0.3,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
+        if any(count is not None and count < 1 for count in (components, factors, mixture_steps)):
+            raise InputError("method.components, factors and mixture_steps must be at least 1.")
+        if not (0 <= guess_weight <= 1 and 0 <= evidence_share <= 1):
+            raise InputError("method.guess_weight and method.evidence_share must be from 0 to 1.")
         cells = self.layout.cells
         factors = min(cells, factors or max(16, round(3 * math.sqrt(cells))))
         components = components or max(4, min(32, 8192 // factors**2))
         self.mixture = VariationalMixture(cells, components, factors)
-        self.mixture_steps = mixture_steps
+        self.mixture_steps = mixture_steps or max(400, min(2000, 80_000 // cells))
         self.guess_weight = guess_weight
         self.evidence_share = evidence_share
 
@@ -72,11 +70,11 @@ class Posterior(Diffusion):
         return Batch(super().prepare(Batch.exact(x.flatten(0, 1))).x, rows.risk.repeat(copies, 1))
 
     def loss(self, batch: Batch) -> Tensor:
-        sigma = (SIGMA_CENTRE + SIGMA_SPREAD * torch.randn_like(batch.x[:, :1])).exp()
+        sigma = (LOG_SIGMA_MEAN + LOG_SIGMA_STD * torch.randn_like(batch.x[:, :1])).exp()
         levels = (sigma**-2 + self._pretended_risk(batch) ** -2).rsqrt()
         error = self.denoise(batch.x + levels * torch.randn_like(levels), levels, sigma) - batch.x
         # Below a cell's risk, its draw shows the mixture's opinion and not a measurement.
-        measured = sigma**2 / (sigma**2 + batch.risk.clamp(max=CAP) ** 2)
+        measured = sigma**2 / (sigma**2 + batch.risk.clamp(max=1) ** 2)
         weight = measured + (1 - measured) * self.guess_weight * ~batch.gaps
         return (weight * (1 + sigma**-2) * error**2).mean()
 
@@ -89,30 +87,15 @@ class Posterior(Diffusion):
 
     def learnt_score(self) -> Score:
         nothing = torch.zeros_like(self.low)
-        return self._score(Batch(nothing, nothing + torch.inf))
+        return score_from_denoiser(self.denoise, self.sde, Batch(nothing, nothing + torch.inf))
 
     def score_given(self, evidence: Batch) -> Score:
-        clean = torch.zeros_like(evidence.x)
-        if not isinstance(self.noise, Gaussian):
-            for _ in range(SWEEPS):
-                clean = self.mixture.draw_clean(as_gaussian(evidence, clean, self.noise))
-        score = self._score(as_gaussian(evidence, clean, self.noise))
+        seen = gibbs(evidence, self.noise, self.mixture.draw_clean)
+        score = score_from_denoiser(self.denoise, self.sde, seen)
         # A measurement outside the training range may be right.
         reach = 3 * evidence.risk
         low, high = self.low.minimum(evidence.x + reach), self.high.maximum(evidence.x - reach)
         return bounded(score, self.sde, Bounds(low, high))
-
-    def _score(self, evidence: Batch) -> Score:
-        """The state and the evidence are two noisy views of x₀, so their weighted mean is all."""
-        precision = evidence.risk.clamp(min=EXACT) ** -2
-
-        def score(x: Tensor, t: Tensor) -> Tensor:
-            sigma = self.sde.sigma(t)
-            variance = 1 / (sigma**-2 + precision)
-            z = (x / self.sde.u(t)).lerp(evidence.x.expand_as(x), variance * precision)
-            return self.sde.score(x, t, self.denoise(z, variance.sqrt(), sigma))
-
-        return score
 
     def _pretended_risk(self, batch: Batch) -> Tensor:
         """Give some rows evidence to practise on: exact, noisy or absent, in random shares."""

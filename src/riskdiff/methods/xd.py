@@ -1,6 +1,7 @@
 """The classical baseline: a Gaussian mixture fitted through the noise, with no network."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,10 +12,10 @@ from riskdiff.errors import InputError
 from riskdiff.gaussians import GaussianMixture
 from riskdiff.methods.base import Method
 from riskdiff.mixtures import deconvolution
-from riskdiff.mixtures.scales import as_gaussian
+from riskdiff.mixtures.scales import as_gaussian, gibbs
 from riskdiff.noise import Gaussian, Noise
 from riskdiff.samplers import Sampler
-from riskdiff.score import Score
+from riskdiff.score import Score, score_from_denoiser
 from riskdiff.sde import SDE
 
 HELD_OUT = 0.15
@@ -23,9 +24,6 @@ MOST_ROWS = 20_000
 
 MOST_WORK = 2e9
 """Unless `max_components` is given, components × rows × cells³ stays under this."""
-
-SWEEPS = 8
-"""Gibbs sweeps that tell which cells of a new row heavy-tailed noise has thrown far."""
 
 
 class XD(Method):
@@ -90,17 +88,13 @@ class XD(Method):
         return deconvolution.draw_clean(self.mixture, seen)
 
     def score_given(self, evidence: Batch) -> Score:
+        def denoise(z: Tensor, levels: Tensor, _: Tensor) -> Tensor:
+            return deconvolution.posterior_mean(
+                self.mixture, Batch(z, levels).to(torch.float64)
+            ).to(z)
+
         seen = self._as_gaussian(self.mixture, evidence.to(torch.float64))
-        precision = seen.risk.clamp(min=1e-3) ** -2
-
-        def score(x: Tensor, t: Tensor) -> Tensor:
-            # The state and the evidence are two noisy views of x₀, so their weighted mean is all.
-            variance = 1 / (self.sde.sigma(t) ** -2 + precision)
-            z = (x / self.sde.u(t)).double().lerp(seen.x, variance * precision)
-            mean = deconvolution.posterior_mean(self.mixture, Batch(z, variance.sqrt()))
-            return self.sde.score(x, t, mean.to(x))
-
-        return score
+        return score_from_denoiser(denoise, self.sde, seen.to(evidence.x.dtype))
 
     def _em(self, mixture: GaussianMixture, rows: Batch, iterations: int) -> GaussianMixture:
         seen = self._as_gaussian(mixture, rows)
@@ -111,10 +105,7 @@ class XD(Method):
         return mixture
 
     def _as_gaussian(self, mixture: GaussianMixture, rows: Batch) -> Batch:
-        seen = as_gaussian(rows, torch.zeros_like(rows.x), self.noise)
-        for _ in range(0 if isinstance(self.noise, Gaussian) else SWEEPS):
-            seen = as_gaussian(rows, deconvolution.draw_clean(mixture, seen), self.noise)
-        return seen
+        return gibbs(rows, self.noise, partial(deconvolution.draw_clean, mixture))
 
     def _log_likelihood(self, mixture: GaussianMixture, rows: Batch) -> float:
         return deconvolution.log_likelihood(mixture, self._as_gaussian(mixture, rows)).mean().item()

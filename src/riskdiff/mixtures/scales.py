@@ -1,10 +1,14 @@
 """Any noise family as Gaussian noise whose variance is itself unknown."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from riskdiff.batch import Batch
-from riskdiff.noise import Noise
+from riskdiff.noise import Gaussian, Noise
+
+SWEEPS = 8
 
 
 def as_gaussian(rows: Batch, clean: Tensor, noise: Noise) -> Batch:
@@ -12,3 +16,11 @@ def as_gaussian(rows: Batch, clean: Tensor, noise: Noise) -> Batch:
     noisy = (rows.risk > 0) & ~rows.gaps
     residual = torch.where(noisy, (rows.x - clean) / rows.risk, 1.0).clamp(-1e6, 1e6)
     return Batch(rows.x, rows.risk * noise.variance_given(residual).clamp(min=1e-12).sqrt())
+
+
+def gibbs(rows: Batch, noise: Noise, draw_clean: Callable[[Batch], Tensor]) -> Batch:
+    """Draw scales and clean values in turn, to tell which cells the noise has thrown far."""
+    seen = as_gaussian(rows, torch.zeros_like(rows.x), noise)
+    for _ in range(0 if isinstance(noise, Gaussian) else SWEEPS):
+        seen = as_gaussian(rows, draw_clean(seen), noise)
+    return seen

@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 from torch import Tensor, nn
 
+from riskdiff.errors import InputError
+
 NATIVE_BFLOAT16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 # glibc hands a step's activations back to the system, and faults them in again at the next step,
@@ -17,6 +19,12 @@ class Backbone(nn.Module):
 
     steps = 10_000
     """The default number of training steps: about two minutes on two cores."""
+
+    def __init__(self, **sizes: int) -> None:
+        super().__init__()
+        for name, size in sizes.items():
+            if size < 1:
+                raise InputError(f"backbone.{name} is {size}; it must be at least 1.")
 
 
 class LevelEmbedding(nn.Module):

@@ -12,7 +12,7 @@ class MLP(Backbone):
     def __init__(
         self, layout: Layout, inputs: int = 1, outputs: int = 1, width: int = 256, depth: int = 4
     ) -> None:
-        super().__init__()
+        super().__init__(width=width, depth=depth)
         self.read = nn.Linear(inputs * layout.cells, width)
         self.level = LevelEmbedding(width)
         self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(depth))

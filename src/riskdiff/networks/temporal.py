@@ -19,7 +19,7 @@ class Temporal(Backbone):
     def __init__(
         self, layout: Layout, inputs: int = 1, outputs: int = 1, width: int = 64, depth: int = 5
     ) -> None:
-        super().__init__()
+        super().__init__(width=width, depth=depth)
         self.hours = layout.cells // layout.shape[0]
         self.read = nn.Linear(inputs * layout.shape[0], width)
         self.position = nn.Parameter(torch.zeros(self.hours, width))

@@ -24,7 +24,7 @@ class Transformer(Backbone):
         depth: int = 2,
         heads: int = 4,
     ) -> None:
-        super().__init__()
+        super().__init__(width=width, depth=depth)
         if heads < 1 or width % heads:
             raise InputError(f"backbone.heads is {heads}; it must divide backbone.width, {width}.")
         is_series = len(layout.shape) == 2
