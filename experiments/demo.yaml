@@ -10,6 +10,7 @@ data:
 trainer:
   max_steps: 2000
 samples: 2000
+posterior: {mixture_steps: 300}
 
 hydra:
   sweeper:

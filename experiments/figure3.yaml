@@ -5,9 +5,6 @@ defaults:
   - override /sde: vp
   - override /noise: gaussian
 
-trainer:
-  max_steps: 4000
-
 hydra:
   sweeper:
     params:

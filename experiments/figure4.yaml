@@ -5,9 +5,6 @@ defaults:
   - override /sde: ve
   - override /noise: cauchy
 
-trainer:
-  max_steps: 4000
-
 hydra:
   sweeper:
     params:

@@ -11,6 +11,7 @@ trainer:
   max_steps: 1000
 samples: 2000
 xd: {max_components: 8, iterations: 25}  # about the time that a network gets
+posterior: {mixture_steps: 300}
 
 hydra:
   sweeper:

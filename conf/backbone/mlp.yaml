@@ -1,4 +1,4 @@
 _target_: riskdiff.networks.MLP
 _partial_: true
-width: 256
+width: null  # twice the cells of a row, but from 128 to 512
 depth: 4

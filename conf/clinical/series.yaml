@@ -7,5 +7,5 @@ validation: 0.1  # shares of the people
 reference: 0.2
 exact_readings: true  # false: the GP smooths the hours that have a reading too
 private: true  # keep real series out of figures, reports and W&B
-batch_size: 128
+batch_size: 64
 seed: ${seed}

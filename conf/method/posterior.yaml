@@ -3,8 +3,6 @@ defaults:
   - _self_
 
 _target_: riskdiff.methods.Posterior
-optim:
-  lr: 3e-3
 # The mixture that draws clean rows. null chooses by the number of cells.
 components: null
 factors: null

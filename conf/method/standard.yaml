@@ -4,7 +4,7 @@ noise: ${noise}
 backbone: ${backbone}
 optim:
   _target_: riskdiff.methods.Optim
-  lr: 2e-3
+  lr: 6e-3
   ema: 0.999
 # How often a row's time is drawn from all of [0, T]. It matters only to risk_sensitive.
 forced_probability: 0.0

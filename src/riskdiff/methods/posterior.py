@@ -50,7 +50,7 @@ class Posterior(Diffusion):
         factors = min(cells, factors or max(16, round(3 * math.sqrt(cells))))
         components = components or max(4, min(32, 8192 // factors**2))
         self.mixture = VariationalMixture(cells, components, factors)
-        self.mixture_steps = mixture_steps or max(400, min(2000, 80_000 // cells))
+        self.mixture_steps = mixture_steps or max(400, min(1500, 60_000 // cells))
         self.guess_weight = guess_weight
         self.evidence_share = evidence_share
 

@@ -22,7 +22,7 @@ from riskdiff.seeds import mix, reseed
 class Optim:
     """Adam, whose rate rises over the first 3% of the steps and then falls linearly to zero."""
 
-    lr: float = 2e-3
+    lr: float = 6e-3
     ema: float = 0.999
 
     def __post_init__(self) -> None:

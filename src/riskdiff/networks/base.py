@@ -17,7 +17,7 @@ torch.empty(30 << 20, dtype=torch.uint8, device="cpu")
 class Backbone(nn.Module):
     """Built as `Backbone(layout, inputs, outputs, ...)`; called as `backbone(channels, level)`."""
 
-    steps = 10_000
+    steps = 7_000
     """The default number of training steps: about two minutes on two cores."""
 
     def __init__(self, **sizes: int) -> None:

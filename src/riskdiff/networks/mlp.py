@@ -10,8 +10,15 @@ class MLP(Backbone):
     """A residual perceptron over the whole row."""
 
     def __init__(
-        self, layout: Layout, inputs: int = 1, outputs: int = 1, width: int = 256, depth: int = 4
+        self,
+        layout: Layout,
+        inputs: int = 1,
+        outputs: int = 1,
+        width: int | None = None,
+        depth: int = 4,
     ) -> None:
+        if width is None:
+            width = min(512, max(128, 2 * layout.cells))
         super().__init__(width=width, depth=depth)
         self.read = nn.Linear(inputs * layout.cells, width)
         self.level = LevelEmbedding(width)
