@@ -225,7 +225,7 @@ def main() -> None:
     parser.add_argument("--figure", type=Path, default=Path("docs/figures/pinned_paths.png"))
     arguments = parser.parse_args()
     draw_pinned_paths(arguments.figure)
-    print(table(steps=5, rows=20) if arguments.small else table(steps=1000, rows=2000))
+    print(table(steps=5, rows=20) if arguments.small else table(steps=3000, rows=2000))
 
 
 if __name__ == "__main__":

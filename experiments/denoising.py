@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scripting import publish
+from scripting import print_markdown, publish
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
@@ -126,13 +126,6 @@ def draw(model: riskdiff.Model, damaged: pd.DataFrame, clean: pd.DataFrame) -> N
         panel.set_title(title)
         panel.legend(loc="upper left")
     publish(figure, "denoising")
-
-
-def print_markdown(lines: list[dict]) -> None:
-    table = pd.DataFrame(lines).fillna("")
-    for cells in (table.columns, ["---"] * table.shape[1], *table.to_numpy()):
-        print(f"| {' | '.join(cells)} |")
-    print()
 
 
 def main() -> None:

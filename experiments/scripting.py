@@ -1,9 +1,10 @@
-"""What the figure scripts share: running a sweep, and saving a picture for the docs."""
+"""What the scripts share: running a sweep, and making pictures and tables."""
 
 import io
 import sys
 from pathlib import Path
 
+import pandas as pd
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -32,3 +33,10 @@ def publish(figure: Figure, name: str) -> None:
     figure.savefig(drawn, format="png")
     Image.open(drawn).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(path)
     print(path)
+
+
+def print_markdown(lines: list[dict]) -> None:
+    table = pd.DataFrame(lines).fillna("")
+    for cells in (table.columns, ["---"] * table.shape[1], *table.to_numpy()):
+        print(f"| {' | '.join(cells)} |")
+    print()
