@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pooch
 
+RUN_FORMAT = 1
+"""The version of a run's folder, which sweeps write and reports read."""
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:

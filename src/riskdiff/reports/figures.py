@@ -51,9 +51,9 @@ def draw_points(axes: Axes, points: pd.DataFrame, rows: str, title: str) -> None
     margin = np.where(high > low, 0.3 * (high - low), 1.0)
     low, high = low - margin, high + margin
     colour = TRAINING if rows == "training" else GENERATED
-    axes.scatter(*reference.T, s=7, color=REAL, alpha=0.45, linewidths=0)
-    # Many more points than the reference has would bury it.
-    axes.scatter(*shown[: max(len(reference), 400)].T, s=3, color=colour, alpha=0.6, linewidths=0)
+    some = shown[: max(len(reference), 400)]  # Many more than the reference has would bury it.
+    axes.scatter(reference[:, 0], reference[:, 1], s=7, color=REAL, alpha=0.45, linewidths=0)
+    axes.scatter(some[:, 0], some[:, 1], s=3, color=colour, alpha=0.6, linewidths=0)
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), title=title)
     axes.set(xlabel=points.columns[1], ylabel=points.columns[2])
     axes.locator_params(nbins=4)

@@ -11,9 +11,7 @@ import pandas as pd
 import yaml
 
 from riskdiff.errors import InputError
-
-FORMAT = 1
-"""The newest version of run.json that is understood."""
+from riskdiff.files import RUN_FORMAT
 
 GROUPS = ("data", "method", "sde", "backbone", "corruption", "noise", "sampler", "experiment")
 PROBLEM_GROUPS = {"data", "corruption", "noise", "experiment"}
@@ -153,7 +151,7 @@ def read_runs(folder: Path) -> tuple[list[Run], dict[str, str]]:
 
 def _read(folder: Path, name: str) -> Run:
     record = json.loads((folder / "run.json").read_bytes())
-    if record["format"] > FORMAT:
+    if record["format"] > RUN_FORMAT:
         raise InputError("a newer riskdiff wrote this run; upgrade to read it")
     typed = (override.lstrip("+").partition("=") for override in record["overrides"])
     options = {key: value for key, _, value in typed} | record["choices"]

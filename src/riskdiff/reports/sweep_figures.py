@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -78,7 +79,7 @@ def curves(finished: dict[Label, list[Run]], models: list[Label]) -> Figure:
     lines, floor = [Line2D([], [], color=REAL, linestyle="--")], None
     for model, runs in finished.items():
         index = models.index(model)
-        style = {
+        style: dict[str, Any] = {
             "color": _colour(index),
             "linestyle": ("-", ":", "-.")[index // 10 % 3],
             "linewidth": 1.3,

@@ -13,10 +13,9 @@ from omegaconf import DictConfig, OmegaConf
 from riskdiff.config import Composer
 from riskdiff.config.mistakes import explained, key_of
 from riskdiff.errors import InputError
-from riskdiff.files import atomic
+from riskdiff.files import RUN_FORMAT, atomic
 from riskdiff.sweep.inputs import fingerprints
 
-FORMAT = 1
 RECORD = "run.json"
 RESULTS = ("metrics.json", "samples.csv", "model")
 
@@ -85,7 +84,7 @@ class Job:
         """Write config.yaml and run.json, keeping the facts of earlier attempts."""
         record = self.record() | facts
         record |= {
-            "format": FORMAT,
+            "format": RUN_FORMAT,
             "status": status,
             "message": message,
             "choices": self.choices,
@@ -121,8 +120,8 @@ def read_record(folder: Path) -> dict[str, Any]:
         raise InputError(
             f"{path} is damaged, or is not riskdiff's. Move its folder away, or choose another."
         ) from error
-    if version != FORMAT:
-        raise InputError(f"{path} has format {version}, not {FORMAT}. Upgrade riskdiff.")
+    if version != RUN_FORMAT:
+        raise InputError(f"{path} has format {version}, not {RUN_FORMAT}. Upgrade riskdiff.")
     return record
 
 
