@@ -8,6 +8,6 @@ components: null
 factors: null
 mixture_steps: ${oc.select:posterior.mixture_steps,null}  # a sweep sets posterior.mixture_steps
 # The loss's weight on a cell that is wholly the mixture's guess; a measured cell has 1.
-guess_weight: 0.1
+guess_weight: 0.03
 # The share of training rows that practise conditioning, which --given and denoise rely on.
 evidence_share: 0.3

@@ -69,3 +69,18 @@ def test_a_missing_category_is_drawn_from_its_codes_given_the_numbers():
     drawn = model.prepare(rows).x.view(-1, 600, 4)[:, :200, 1:]
     assert set(map(tuple, drawn.flatten(0, 1).tolist())) == set(map(tuple, codes.tolist()))
     assert (drawn.argmax(dim=2) == level[:200]).float().mean() > 0.95
+
+
+def test_trust_is_whole_for_an_exact_cell_half_at_its_risk_and_slight_for_a_gap(make):
+    model = make(Posterior, guess_weight=0.1)
+    trust = model.trust(torch.tensor([0, 0.3, torch.inf]), torch.tensor(0.3))
+    assert trust.tolist() == pytest.approx([1, 0.5 + 0.1 * 0.5, 0.09 / 1.09])
+
+
+def test_a_seldom_measured_column_weighs_as_much_as_a_complete_one(make):
+    x, risk = torch.randn(4000, 2), torch.zeros(4000, 2)
+    model = make(Posterior, components=1, mixture_steps=200, evidence_share=0)
+    complete = model.loss(model.prepare(Batch(x, risk)).repeat(32))
+    risk[400:, 1] = torch.inf
+    gappy = model.loss(model.prepare(Batch(x.masked_fill(risk > 0, 0), risk)))
+    assert gappy.item() == pytest.approx(complete.item(), rel=0.1)

@@ -17,6 +17,9 @@ from riskdiff.score import EXACT, Score, bounded, score_from_denoiser
 LOG_SIGMA_MEAN, LOG_SIGMA_STD = -1.2, 1.3
 """Training draws its noise levels from this log-normal, as Karras et al. (2022) do."""
 
+LEAST_MEAN_TRUST = 0.02
+"""Caps the weight of a measurement in a cell that hardly any row has measured."""
+
 MOST_DRAWS = 32
 MOST_CELLS = 2**23
 """Each row gets `MOST_DRAWS` draws, or fewer if they would hold more than `MOST_CELLS` in all."""
@@ -30,6 +33,8 @@ class Posterior(Diffusion):
 
     sees_gaps = True
     inputs = 2
+    sigmas: Tensor
+    mean_trust: Tensor
 
     def __init__(
         self,
@@ -37,7 +42,7 @@ class Posterior(Diffusion):
         components: int | None = None,
         factors: int | None = None,
         mixture_steps: int | None = None,
-        guess_weight: float = 0.1,
+        guess_weight: float = 0.03,
         evidence_share: float = 0.3,
         **kwargs: Any,
     ) -> None:
@@ -53,6 +58,9 @@ class Posterior(Diffusion):
         self.mixture_steps = mixture_steps or max(400, min(1500, 60_000 // cells))
         self.guess_weight = guess_weight
         self.evidence_share = evidence_share
+        # Each cell's trust, averaged over the training rows, on a grid of noise levels.
+        self.register_buffer("sigmas", torch.logspace(-2.5, 1, 64), persistent=False)
+        self.register_buffer("mean_trust", torch.ones(64, cells), persistent=False)
 
     def prepare(self, rows: Batch) -> Batch:
         """Return copies of the rows, each with fresh draws in place of its damaged cells."""
@@ -62,6 +70,9 @@ class Posterior(Diffusion):
             clean = self.mixture.fit(rows, self.noise, self.mixture_steps)[damaged]
         if not damaged.any():
             return super().prepare(rows)
+        risk = rows.risk[torch.randperm(rows.rows)[:4000]]
+        for mean, sigma in zip(self.mean_trust, self.sigmas, strict=True):
+            mean.copy_(self.trust(risk, sigma).mean(dim=0).clamp(min=LEAST_MEAN_TRUST))
         copies = max(1, min(MOST_DRAWS, MOST_CELLS // rows.x.numel()))
         x, seen = rows.x.repeat(copies, 1, 1), rows.take(damaged)
         for copy in x:
@@ -73,10 +84,14 @@ class Posterior(Diffusion):
         sigma = (LOG_SIGMA_MEAN + LOG_SIGMA_STD * torch.randn_like(batch.x[:, :1])).exp()
         levels = (sigma**-2 + self._pretended_risk(batch) ** -2).rsqrt()
         error = self.denoise(batch.x + levels * torch.randn_like(levels), levels, sigma) - batch.x
-        # Below a cell's risk, its draw shows the mixture's opinion and not a measurement.
-        measured = sigma**2 / (sigma**2 + batch.risk.clamp(max=1) ** 2)
-        weight = measured + (1 - measured) * self.guess_weight * ~batch.gaps
+        mean_trust = self.mean_trust[torch.bucketize(sigma[:, 0], self.sigmas[:-1])]
+        weight = self.trust(batch.risk, sigma) / mean_trust
         return (weight * (1 + sigma**-2) * error**2).mean()
+
+    def trust(self, risk: Tensor, sigma: Tensor) -> Tensor:
+        """Below a cell's risk, its draw shows the mixture's opinion and not a measurement."""
+        measured = sigma**2 / (sigma**2 + risk.clamp(max=1) ** 2)
+        return measured + (1 - measured) * self.guess_weight * risk.isfinite()
 
     def denoise(self, z: Tensor, levels: Tensor, sigma: Tensor) -> Tensor:
         """E[x₀ | z], where z = x₀ + levels·η and no level is above `sigma`."""

@@ -52,4 +52,5 @@ class Block(nn.Module):
         # A 2-d convolution reads (rows, hours, width) in place, as channels-last; a 1-d one copies.
         local = self.convolve(hidden.mT[:, :, None])[:, :, 0].mT
         scale, shift = self.summary(torch.cat([hidden.mean(1), level], 1))[:, None].chunk(2, 2)
-        return hidden + self.mix(nn.functional.silu(torch.addcmul(shift, local, 1 + scale)))
+        gain = 1 + scale.tanh()  # Unbounded, it squares the activations and training can diverge.
+        return hidden + self.mix(nn.functional.silu(torch.addcmul(shift, local, gain)))
