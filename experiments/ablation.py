@@ -8,7 +8,7 @@ from scripting import print_markdown, run_sweep
 CASES = ["method=posterior", "data=telemonitoring", "corruption=missing30,all"]
 CHANGES = [
     "method.components=1",
-    "method.mixture_steps=150",
+    "method.mixtures=1",
     "method.guess_weight=1",
     "method.evidence_share=0",
 ]

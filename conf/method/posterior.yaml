@@ -3,7 +3,8 @@ defaults:
   - _self_
 
 _target_: riskdiff.methods.Posterior
-# The mixture that draws clean rows. null chooses by the number of cells.
+# The mixtures that draw clean rows. null chooses by the number of cells.
+mixtures: null
 components: null
 factors: null
 mixture_steps: ${oc.select:posterior.mixture_steps,null}  # a sweep sets posterior.mixture_steps

@@ -74,7 +74,7 @@ def test_a_missing_category_is_drawn_from_its_codes_given_the_numbers():
 def test_trust_is_whole_for_an_exact_cell_half_at_its_risk_and_slight_for_a_gap(make):
     model = make(Posterior, guess_weight=0.1)
     trust = model.trust(torch.tensor([0, 0.3, torch.inf]), torch.tensor(0.3))
-    assert trust.tolist() == pytest.approx([1, 0.5 + 0.1 * 0.5, 0.09 / 1.09])
+    assert trust.tolist() == pytest.approx([1, 0.5 + 0.1 * 0.5, 0.1 * 0.09 / 1.09])
 
 
 def test_a_seldom_measured_column_weighs_as_much_as_a_complete_one(make):

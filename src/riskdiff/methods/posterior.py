@@ -39,6 +39,7 @@ class Posterior(Diffusion):
     def __init__(
         self,
         *args: Any,
+        mixtures: int | None = None,
         components: int | None = None,
         factors: int | None = None,
         mixture_steps: int | None = None,
@@ -47,15 +48,18 @@ class Posterior(Diffusion):
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        if any(count is not None and count < 1 for count in (components, factors, mixture_steps)):
-            raise InputError("method.components, factors and mixture_steps must be at least 1.")
+        if any(n is not None and n < 1 for n in (mixtures, components, factors, mixture_steps)):
+            raise InputError(
+                "method.mixtures, components, factors and mixture_steps must be at least 1."
+            )
         if not (0 <= guess_weight <= 1 and 0 <= evidence_share <= 1):
             raise InputError("method.guess_weight and method.evidence_share must be from 0 to 1.")
         cells = self.layout.cells
         factors = min(cells, factors or max(16, round(3 * math.sqrt(cells))))
-        components = components or max(4, min(32, 8192 // factors**2))
+        components = components or max(4, min(32, 192 // factors))
         self.mixture = VariationalMixture(cells, components, factors)
-        self.mixture_steps = mixture_steps or max(400, min(1500, 60_000 // cells))
+        self.mixtures = mixtures or (3 if cells <= 100 else 1)
+        self.mixture_steps = mixture_steps or max(400, min(1000, 30_000 // cells))
         self.guess_weight = guess_weight
         self.evidence_share = evidence_share
         # Each cell's trust, averaged over the training rows, on a grid of noise levels.
@@ -65,20 +69,27 @@ class Posterior(Diffusion):
     def prepare(self, rows: Batch) -> Batch:
         """Return copies of the rows, each with fresh draws in place of its damaged cells."""
         damaged = rows.risk.any(dim=1)
-        # Under other noise, new rows will need the mixture even if these do not.
-        if damaged.any() or not isinstance(self.noise, Gaussian):
-            clean = self.mixture.fit(rows, self.noise, self.mixture_steps)[damaged]
         if not damaged.any():
+            if not isinstance(self.noise, Gaussian):  # `score_given` needs it for new rows.
+                self.mixture.fit(rows, self.noise, self.mixture_steps)
             return super().prepare(rows)
         risk = rows.risk[torch.randperm(rows.rows)[:4000]]
         for mean, sigma in zip(self.mean_trust, self.sigmas, strict=True):
             mean.copy_(self.trust(risk, sigma).mean(dim=0).clamp(min=LEAST_MEAN_TRUST))
         copies = max(1, min(MOST_DRAWS, MOST_CELLS // rows.x.numel()))
         x, seen = rows.x.repeat(copies, 1, 1), rows.take(damaged)
-        for copy in x:
-            copy[damaged] = clean = self.mixture.draw_clean(as_gaussian(seen, clean, self.noise))
-            self._snap_categories(copy, rows)
+        # Each fit has lumps of its own, which several fits average away.
+        for share in x.chunk(self.mixtures):
+            clean = self.mixture.fit(rows, self.noise, self.mixture_steps)[damaged]
+            for copy in share:
+                clean = self.mixture.draw_clean(as_gaussian(seen, clean, self.noise))
+                copy[damaged] = clean
+                self._snap_categories(copy, rows)
         return Batch(super().prepare(Batch.exact(x.flatten(0, 1))).x, rows.risk.repeat(copies, 1))
+
+    def default_steps(self, rows: int) -> int:
+        """A narrow table is learnt sooner, and then memorised."""
+        return min(super().default_steps(rows), max(2000, rows * self.layout.cells // 5))
 
     def loss(self, batch: Batch) -> Tensor:
         sigma = (LOG_SIGMA_MEAN + LOG_SIGMA_STD * torch.randn_like(batch.x[:, :1])).exp()
@@ -91,7 +102,8 @@ class Posterior(Diffusion):
     def trust(self, risk: Tensor, sigma: Tensor) -> Tensor:
         """Below a cell's risk, its draw shows the mixture's opinion and not a measurement."""
         measured = sigma**2 / (sigma**2 + risk.clamp(max=1) ** 2)
-        return measured + (1 - measured) * self.guess_weight * risk.isfinite()
+        guessed = self.guess_weight
+        return torch.where(risk.isinf(), guessed * measured, measured + guessed * (1 - measured))
 
     def denoise(self, z: Tensor, levels: Tensor, sigma: Tensor) -> Tensor:
         """E[x₀ | z], where z = x₀ + levels·η and no level is above `sigma`."""

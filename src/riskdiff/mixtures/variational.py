@@ -9,6 +9,7 @@ Gradient ascent finds thin directions under heavy noise, which EM approaches onl
 """
 
 import math
+from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
@@ -53,6 +54,7 @@ class VariationalMixture(nn.Module):
         self.unique = Uncertain(components, cells, pooled=(0, 1))
         self.batch = max(64, min(256, 2**21 // (cells * factors**2) * 8))
         self.requires_grad_(False)
+        self._unfitted = deepcopy(self.state_dict())
 
     def forward(self) -> FactorAnalysers:
         """Draw the components from their posterior."""
@@ -71,7 +73,7 @@ class VariationalMixture(nn.Module):
         )
 
     def fit(self, rows: Batch, noise: Noise, steps: int) -> Tensor:
-        """Maximise the evidence bound, and return a last guess at each clean row."""
+        """Maximise the evidence bound from a new start, and return a guess at each clean row."""
         clean = torch.zeros_like(rows.x)
         self._start_from(as_gaussian(rows, clean, noise))
         self.requires_grad_(True)
@@ -96,6 +98,7 @@ class VariationalMixture(nn.Module):
 
     def _start_from(self, rows: Batch) -> None:
         """Take the principal axes for the basis, and put each component on a random row."""
+        self.load_state_dict(self._unfitted)
         components, factors = self.place.mean.shape
         x = (rows.x / (1 + rows.risk**2)).clamp(-6, 6)
         self.centre.copy_(x.mean(dim=0))

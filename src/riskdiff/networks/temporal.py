@@ -14,7 +14,7 @@ class Temporal(Backbone):
     level and variability. A table is read as a series of one hour.
     """
 
-    steps = 5_000
+    steps = 6_000
 
     def __init__(
         self, layout: Layout, inputs: int = 1, outputs: int = 1, width: int = 64, depth: int = 5
