@@ -29,8 +29,9 @@ def test_components_and_draws_follow_the_exact_posterior():
     parts, seen = analysers(3), [0, 2, 3]
     x, risk = ROW.to(torch.float64)
     exact = in_full(parts).given(x[0, seen], torch.eye(4).double()[seen], risk[0, seen])
-    torch.testing.assert_close(parts.log_joint(ROW)[:, 0].softmax(dim=0), exact.weights.float())
     rows = ROW.repeat(20_000)
+    parts = parts._replace(log_weight=parts.log_weight[:, None].expand(-1, rows.rows))
+    torch.testing.assert_close(parts.log_joint(rows)[:, 0].softmax(dim=0), exact.weights.float())
     drawn, expected = parts.choose(rows).condition(rows)[1], exact.sample(40_000).float()
     assert (drawn[:, 2] == -0.3).all()
     torch.testing.assert_close(drawn.mean(dim=0), expected.mean(dim=0), atol=0.04, rtol=0)
@@ -58,3 +59,12 @@ def test_a_fit_finds_a_direction_far_thinner_than_the_noise(noise):
     assert (drawn[:, 0] - drawn[:, 1]).abs().median() < 0.17
     assert (rows.x[:, 0] - rows.x[:, 1]).abs().median() > 0.35
     assert drawn[:, 0].abs().median() == pytest.approx(0.674, abs=0.06)
+
+
+def test_noise_that_strikes_one_cluster_does_not_shrink_it():
+    side = torch.where(torch.rand(3000, 1) < 0.5, 1.0, -1.0)
+    risk = 1.5 * (torch.rand_like(side) < 0.5 + 0.45 * side)
+    rows = Batch(side + 0.1 * torch.randn_like(side) + risk * torch.randn_like(side), risk)
+    mixture = VariationalMixture(cells=1, components=6, factors=1)
+    mixture.fit(rows, Gaussian(), steps=400)
+    assert (mixture.draw_clean(risk, rows) > 0).float().mean() == pytest.approx(0.5, abs=0.05)

@@ -14,7 +14,7 @@ from riskdiff.noise import Noise
 from riskdiff.score import Score, ScoreNetwork, bounded
 from riskdiff.sde import SDE
 
-V_FLOOR = 0.3
+V_FLOOR = 0.7
 """The loss weighs a cell less once v(r, t) is under this share of v(0, t)."""
 
 CLIP_MARGIN = 1.0

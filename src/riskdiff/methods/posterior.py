@@ -1,6 +1,7 @@
 """Our method, which learns from every cell. docs/posterior.md derives it."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
@@ -82,7 +83,7 @@ class Posterior(Diffusion):
         for share in x.chunk(self.mixtures):
             clean = self.mixture.fit(rows, self.noise, self.mixture_steps)[damaged]
             for copy in share:
-                clean = self.mixture.draw_clean(as_gaussian(seen, clean, self.noise))
+                clean = self.mixture.draw_clean(seen.risk, as_gaussian(seen, clean, self.noise))
                 copy[damaged] = clean
                 self._snap_categories(copy, rows)
         return Batch(super().prepare(Batch.exact(x.flatten(0, 1))).x, rows.risk.repeat(copies, 1))
@@ -117,7 +118,7 @@ class Posterior(Diffusion):
         return score_from_denoiser(self.denoise, self.sde, Batch(nothing, nothing + torch.inf))
 
     def score_given(self, evidence: Batch) -> Score:
-        seen = gibbs(evidence, self.noise, self.mixture.draw_clean)
+        seen = gibbs(evidence, self.noise, partial(self.mixture.draw_clean, evidence.risk))
         score = score_from_denoiser(self.denoise, self.sde, seen)
         # A measurement outside the training range may be right.
         reach = 3 * evidence.risk

@@ -13,7 +13,10 @@ from riskdiff.batch import Batch
 
 
 class FactorAnalysers(NamedTuple):
-    """Each field starts with (components,) or, once every row has chosen one, with (rows,)."""
+    """Each field starts with (components,) or, once every row has chosen one, with (rows,).
+
+    Until then, `log_weight` is (components, rows).
+    """
 
     log_weight: Tensor
     mean: Tensor
@@ -37,12 +40,13 @@ class FactorAnalysers(NamedTuple):
             gram[:, rest, rest].addcmul_(column[:, :, None], gram[:, None, j, rest], value=-1)
             pull[:, rest].addcmul_(column, pull[:, None, j], value=-1)
             energy += pivot.log() - pull[:, j] ** 2 / pivot
-        return self.log_weight[:, None] - 0.5 * energy
+        return self.log_weight - 0.5 * energy
 
     def choose(self, rows: Batch) -> "FactorAnalysers":
         """Draw each row's component from its posterior."""
         k = torch.multinomial(self.log_joint(rows).softmax(dim=0).T, 1)[:, 0]
-        return FactorAnalysers(*(field.index_select(0, k) for field in self))
+        log_weight = self.log_weight.gather(0, k[None])[0]
+        return FactorAnalysers(log_weight, *(field.index_select(0, k) for field in self[1:]))
 
     def condition(self, rows: Batch) -> tuple[Tensor, Tensor]:
         """For rows that have chosen, return E[ln p(k, x̃₀ | z, r)] and a draw of x₀.

@@ -5,6 +5,9 @@ few rows can support many components:
 
     μₖ = μ + A·mₖ        Wₖ = sₖ·A·(I + Δₖ)        √ψₖ = sₖ·exp(p + δₖ)
 
+The components' weights may lean on a row's risks, under the same kind of prior, since noise and
+gaps often strike some kinds of row more than others.
+
 Gradient ascent finds thin directions under heavy noise, which EM approaches only very slowly.
 """
 
@@ -41,6 +44,9 @@ class Uncertain(nn.Module):
 
 
 class VariationalMixture(nn.Module):
+    usual_damage: Tensor
+    damage_spread: Tensor
+
     def __init__(self, cells: int, components: int, factors: int) -> None:
         super().__init__()
         self.logit = nn.Parameter(torch.zeros(components))
@@ -52,30 +58,37 @@ class VariationalMixture(nn.Module):
         self.place = Uncertain(components, factors, pooled=(0,))
         self.shape = Uncertain(components, factors, factors, pooled=(0, 1, 2))
         self.unique = Uncertain(components, cells, pooled=(0, 1))
+        self.leaning = Uncertain(components, cells, pooled=(0, 1))
+        self.register_buffer("usual_damage", torch.zeros(cells))
+        self.register_buffer("damage_spread", torch.ones(cells))
         self.batch = max(64, min(256, 2**21 // (cells * factors**2) * 8))
         self.requires_grad_(False)
         self._unfitted = deepcopy(self.state_dict())
 
-    def forward(self) -> FactorAnalysers:
-        """Draw the components from their posterior."""
+    def forward(self, risk: Tensor) -> FactorAnalysers:
+        """Draw the components from their posterior, with their weights for rows of such risks."""
+        damage = (risk.tanh() - self.usual_damage) / self.damage_spread
         basis, size = self.axes * self.log_length.exp(), self.log_size.exp()
         return FactorAnalysers(
-            self.logit.log_softmax(dim=0),
+            (self.logit[:, None] + self.leaning() @ damage.T).log_softmax(dim=0),
             self.centre + self.place() @ basis.T,
             size[..., None] * (basis + basis @ self.shape()),
             (size * (self.log_unique + self.unique()).exp()) ** 2 + PSI_FLOOR,
         )
 
-    def draw_clean(self, rows: Batch) -> Tensor:
+    def draw_clean(self, stated_risk: Tensor, rows: Batch) -> Tensor:
         """Draw from each row's posterior under Gaussian noise, the mixture's own doubt included."""
-        return torch.cat(
-            [self().choose(part).condition(part)[1] for part in rows.chunks(self.batch)]
-        )
+        parts = zip(stated_risk.split(self.batch), rows.chunks(self.batch), strict=True)
+        return torch.cat([self(risk).choose(part).condition(part)[1] for risk, part in parts])
 
     def fit(self, rows: Batch, noise: Noise, steps: int) -> Tensor:
         """Maximise the evidence bound from a new start, and return a guess at each clean row."""
         clean = torch.zeros_like(rows.x)
+        self.load_state_dict(self._unfitted)
         self._start_from(as_gaussian(rows, clean, noise))
+        spread, usual = torch.std_mean(rows.risk.tanh(), dim=0, correction=0)
+        self.usual_damage.copy_(usual)
+        self.damage_spread.copy_(spread.clamp(min=0.1))
         self.requires_grad_(True)
         others = [weight for weight in self.parameters() if weight is not self.axes]
         groups = [{"params": others, "lr": 0.03}, {"params": [self.axes], "lr": 0.01}]
@@ -86,8 +99,9 @@ class VariationalMixture(nn.Module):
         for _ in range(steps):
             chosen = torch.randint(rows.rows, (self.batch,)).unique()
             batch = as_gaussian(rows.take(chosen), clean[chosen], noise)
-            log_likelihood, clean[chosen] = self().choose(batch).condition(batch)
-            divergence = sum(part.divergence() for part in (self.place, self.shape, self.unique))
+            log_likelihood, clean[chosen] = self(rows.risk[chosen]).choose(batch).condition(batch)
+            uncertain = (self.place, self.shape, self.unique, self.leaning)
+            divergence = sum(part.divergence() for part in uncertain)
             adam.zero_grad()
             (divergence / rows.rows - log_likelihood.mean()).backward()
             nn.utils.clip_grad_norm_(self.parameters(), 5)
@@ -98,7 +112,6 @@ class VariationalMixture(nn.Module):
 
     def _start_from(self, rows: Batch) -> None:
         """Take the principal axes for the basis, and put each component on a random row."""
-        self.load_state_dict(self._unfitted)
         components, factors = self.place.mean.shape
         x = (rows.x / (1 + rows.risk**2)).clamp(-6, 6)
         self.centre.copy_(x.mean(dim=0))
