@@ -1,6 +1,5 @@
 # @package _global_
 # Noise of each family, weak and strong, on few cells and on many. instability.py is its theory.
-# Run it again with method=posterior to add that.
 defaults:
   - override /data: abalone
   - override /corruption: cells
@@ -19,4 +18,4 @@ hydra:
       noise: gaussian,laplace,student_t,cauchy
       corruption.level: 0.25,1.0
       corruption.share: 0.1,0.5
-      method: standard,risk_sensitive,xd
+      method: standard,risk_sensitive,xd,posterior
