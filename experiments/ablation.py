@@ -5,7 +5,7 @@ python experiments/ablation.py [OVERRIDE...]
 
 from scripting import print_markdown, run_sweep
 
-CASES = ["method=posterior", "data=telemonitoring", "corruption=missing30,all"]
+CASES = ["method=posterior", "data=telemonitoring", "corruption=missing30,rows,all"]
 CHANGES = [
     "method.components=1",
     "method.mixtures=1",
