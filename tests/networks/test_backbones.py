@@ -1,6 +1,5 @@
 import pytest
 import torch
-from torch.testing import assert_close
 
 from riskdiff.batch import Layout
 from riskdiff.errors import InputError
@@ -42,8 +41,10 @@ def test_bfloat16_layers_change_little_and_return_float32(backbone, monkeypatch)
     for native in (True, False):
         monkeypatch.setattr(base, "NATIVE_BFLOAT16", native)
         outputs.append(network(*inputs))
-    assert not outputs[0].equal(outputs[1])
-    assert_close(*outputs, atol=0.02 * outputs[1].std().item(), rtol=0.02)
+    rounded, exact = outputs
+    assert rounded.dtype == torch.float32
+    # Over all cells, since the worst one depends on the processor's kernels.
+    assert 0 < (rounded - exact).norm() / exact.norm() < 0.02
 
 
 def test_heads_must_divide_the_width():
