@@ -1,5 +1,6 @@
 import gzip
 import io
+import json
 import tarfile
 from dataclasses import replace
 
@@ -135,6 +136,28 @@ def test_an_extraction_is_reused_until_a_file_or_an_option_changes(release, monk
     assert len(make("mimic3", path=release, variables=None, signals=narrow).load().events) == 6
     write(data.source().labevents.parent, {"LABEVENTS.csv.gz": LAB.replace("140", "141.5")})
     assert 141.5 in data.load().events["value"].tolist()
+
+
+def hashed(plan):
+    """Name the steps of a query's plan whose rows some join holds in memory."""
+    children = plan["children"]
+    held = steps(children[1]) if "JOIN" in plan["name"] else set()
+    return held.union(*map(hashed, children))
+
+
+def steps(plan):
+    return {plan["name"].strip()}.union(*map(steps, plan["children"]))
+
+
+def test_gzipped_readings_stream_past_the_stays_and_are_never_held(tmp_path):
+    stays = STAYS + "".join(f"{i},{i},2130-01-01 00:00:00,\n" for i in range(100, 1100))
+    files = {"ICUSTAYS.csv.gz": stays, "CHARTEVENTS.csv.gz": CHART, "LABEVENTS.csv.gz": LAB}
+    data = make("mimic3", path=write(tmp_path, files))
+    with extraction._database() as db:
+        db.from_df(pd.DataFrame(data.selection.items)).create("items")
+        data.source().attach(db)
+        (plan,) = json.loads(db.sql("EXPLAIN (FORMAT json) FROM readings").fetchall()[0][1])
+    assert "READ_CSV" in steps(plan) - hashed(plan)
 
 
 def test_a_release_is_private_unless_the_user_says_otherwise(release):

@@ -119,6 +119,9 @@ def _database(spill_into: Path | None = None) -> Iterator[duckdb.DuckDBPyConnect
             "temp_directory": scratch,
             "threads": str(torch.get_num_threads()),  # this job's share of the cores
             "preserve_insertion_order": "false",
+            # DuckDB takes a gzipped file for a few rows, and would hold it in a join's hash table.
+            # So joins stay as written: the readings stream on the left.
+            "disabled_optimizers": "join_order,build_side_probe_side",
         }
         with duckdb.connect(config=dict(config)) as db:
             db.execute(f"SET enable_progress_bar = {sys.stdout.isatty()}")
