@@ -5,6 +5,7 @@ from scipy.stats import truncnorm
 
 from riskdiff import InputError
 from riskdiff.api import conditional
+from riskdiff.methods.base import Method
 from riskdiff.tables.codec import TableCodec
 from riskdiff.tables.conditions import Condition
 
@@ -25,6 +26,22 @@ def test_a_level_and_a_range_together(model):
         (exact.mean(), exact.std()), abs=0.08
     )
     assert rows["y"].mean() == pytest.approx(exact.mean(), abs=0.12)
+
+
+def test_a_common_level_needs_no_approximate_conditioning(model, monkeypatch):
+    monkeypatch.delattr(Method, "sample_given")
+    rows = model.sample(1500, given={"group": "low"})
+    assert set(rows["group"]) == {"low"}
+    assert (rows["x"].mean(), rows["x"].std()) == pytest.approx((-2, 1), abs=0.1)
+
+
+def test_levels_and_whole_numbers_are_tested_and_other_values_are_evidence():
+    counts = [*range(30), *range(10, 40)]
+    frame = pd.DataFrame({"ok": [True, False] * 30, "n": counts, "x": np.linspace(0, 1, 60)})
+    test = Condition.parse(TableCodec.fit(frame), {"ok": True, "n": 7, "x": 0.5}).as_test()
+    assert test.evidence().gaps.tolist() == [[True, True, False]]
+    rows = test.select(test.codec.encode(frame.assign(ok=True)).x)
+    assert rows.to_dict("list") == {"ok": [True], "n": [7], "x": [0.5]}
 
 
 def test_a_rare_range_is_reached_in_few_draws(model, monkeypatch):

@@ -43,6 +43,14 @@ def test_draws_given_evidence_follow_the_exact_posterior(trained, three_gaussian
     assert distance(three_gaussians.sample(2000), exact.sample(2000)) > 0.5
 
 
+def test_one_given_cell_of_many_moves_the_others_as_far_as_it_should(make, train):
+    x = 0.8**0.5 * torch.randn(4000, 1) + 0.2**0.5 * torch.randn(4000, 12)
+    model = train(make(Posterior, cells=12), Batch.exact(x), steps=1500)
+    risk = torch.tensor([[0] + 11 * [torch.inf]])
+    drawn = model.sample_given(SAMPLER, Batch(-1.5 * (risk == 0), risk).repeat(1000))
+    assert drawn[:, 1:].mean().item() == pytest.approx(0.8 * -1.5, abs=0.15)
+
+
 def test_a_wild_cauchy_value_is_overruled_by_the_other_cell(make, train):
     x = torch.randn(2000, 1) + 0.1 * torch.randn(2000, 2)
     risk = torch.full_like(x, 0.2)
@@ -65,7 +73,7 @@ def test_a_missing_category_is_drawn_from_its_codes_given_the_numbers():
     risk[:200, 1:] = torch.inf
     rows = Batch(x.masked_fill(risk > 0, 0), risk)
     layout, backbone = Layout((4,), categories=((1, 4),)), partial(MLP, width=8)
-    model = Posterior(layout, VP(), Gaussian(), backbone, components=8, mixture_steps=300)
+    model = Posterior(layout, VP(), Gaussian(), backbone, components=8)
     drawn = model.prepare(rows).x.view(-1, 600, 4)[:, :200, 1:]
     assert set(map(tuple, drawn.flatten(0, 1).tolist())) == set(map(tuple, codes.tolist()))
     assert (drawn.argmax(dim=2) == level[:200]).float().mean() > 0.95

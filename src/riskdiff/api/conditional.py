@@ -14,7 +14,7 @@ from riskdiff.tables.conditions import Condition
 log = logging.getLogger(__name__)
 
 PILOT = 2048
-"""Draws in the first round, which shows how rare the ranges are."""
+"""Draws in the first round, which shows how rare the condition is."""
 WORKABLE = 0.05
 AFFORDABLE = 50_000
 """Plain rejection goes on if it keeps a `WORKABLE` share, or will end within this many draws."""
@@ -26,29 +26,30 @@ PATIENCE = 10_000
 def sample_given(
     method: Method, sampler: Sampler, condition: Condition, n: int, chunk: int
 ) -> Iterator[pd.DataFrame]:
-    """Yield n rows in all. Rejection is exact, so the draws are steered only to rare ranges."""
-    evidence, bounds = condition.evidence(), None
+    """Yield n rows in all. Rejection is exact, so the draws are steered only to what is rare."""
+    test, bounds, steered = condition.as_test(), None, False
     wanted, drawn, kept = n, 0, 0
     while wanted:
-        if condition.ranges:
+        if test.ranges:
             size = math.ceil(1.2 * wanted * drawn / kept) + 16 if kept else PILOT
         else:
             size = wanted
-        size = min(size, chunk)
+        size, evidence = min(size, chunk), test.evidence()
         if bounds is None and evidence.gaps.all():
             x = method.sample(sampler, size)
         else:
             x = method.sample_given(sampler, evidence.repeat(size), bounds)
-        rows = condition.select(x)
+        rows = test.select(x)
         drawn, kept = drawn + size, kept + len(rows)
         if len(rows):
             yield rows.head(wanted)
         wanted = max(wanted - len(rows), 0)
 
-        if bounds is None and kept < WORKABLE * drawn and wanted * drawn > AFFORDABLE * kept:
-            log.info("Only %d of %d draws met the ranges: steering towards them.", kept, drawn)
-            bounds, drawn, kept = condition.bounds(), 0, 0
-        elif wanted and bounds is not None and drawn >= PATIENCE and kept < HOPELESS * drawn:
+        if not steered and kept < WORKABLE * drawn and wanted * drawn > AFFORDABLE * kept:
+            log.info("Only %d of %d draws met the condition: steering towards it.", kept, drawn)
+            test, bounds = condition, condition.bounds() if condition.ranges else None
+            steered, drawn, kept = True, 0, 0
+        elif wanted and steered and drawn >= PATIENCE and kept < HOPELESS * drawn:
             raise InputError(
                 f"The model finds the condition all but impossible: {kept} of {drawn:,} draws "
                 "that were steered towards it met it. Widen the ranges, or drop one."

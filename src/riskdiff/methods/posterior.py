@@ -18,6 +18,9 @@ from riskdiff.score import EXACT, Score, bounded, score_from_denoiser
 LOG_SIGMA_MEAN, LOG_SIGMA_STD = -1.2, 1.3
 """Training draws its noise levels from this log-normal, as Karras et al. (2022) do."""
 
+LOG_SIGMA_MEAN_GIVEN = 0.0
+"""Evidence tells most while the state is vague, so rows that have some train at higher levels."""
+
 LEAST_MEAN_TRUST = 0.02
 """Caps the weight of a measurement in a cell that hardly any row has measured."""
 
@@ -33,7 +36,7 @@ class Posterior(Diffusion):
     """
 
     sees_gaps = True
-    inputs = 2
+    inputs = 3
     sigmas: Tensor
     mean_trust: Tensor
 
@@ -93,8 +96,11 @@ class Posterior(Diffusion):
         return min(super().default_steps(rows), max(2000, rows * self.layout.cells // 5))
 
     def loss(self, batch: Batch) -> Tensor:
-        sigma = (LOG_SIGMA_MEAN + LOG_SIGMA_STD * torch.randn_like(batch.x[:, :1])).exp()
-        levels = (sigma**-2 + self._pretended_risk(batch) ** -2).rsqrt()
+        risk = self._pretended_risk(batch)
+        given = risk.isfinite().any(dim=1, keepdim=True)
+        centre = torch.where(given, LOG_SIGMA_MEAN_GIVEN, LOG_SIGMA_MEAN)
+        sigma = (centre + LOG_SIGMA_STD * torch.randn_like(centre)).exp()
+        levels = (sigma**-2 + risk**-2).rsqrt()
         error = self.denoise(batch.x + levels * torch.randn_like(levels), levels, sigma) - batch.x
         mean_trust = self.mean_trust[torch.bucketize(sigma[:, 0], self.sigmas[:-1])]
         weight = self.trust(batch.risk, sigma) / mean_trust
@@ -109,7 +115,9 @@ class Posterior(Diffusion):
     def denoise(self, z: Tensor, levels: Tensor, sigma: Tensor) -> Tensor:
         """E[x₀ | z], where z = x₀ + levels·η and no level is above `sigma`."""
         spread = (1 + levels**2).sqrt()
-        channels = torch.stack([z / spread, (levels / sigma).log() / 2], dim=1)
+        told = 1 - (levels / sigma) ** 2  # the evidence's share of z
+        # Without a channel of its own, one told cell is lost among the noisy ones.
+        channels = torch.stack([z / spread, told, told * z / spread**2], dim=1)
         correction = self.network.backbone(channels, sigma.log() / 4)[:, 0]
         return (z / spread + levels * correction) / spread
 
@@ -128,15 +136,20 @@ class Posterior(Diffusion):
     def _pretended_risk(self, batch: Batch) -> Tensor:
         """Give some rows evidence to practise on: exact, noisy or absent, in random shares."""
         told, seen_share, exact_share, cut = torch.rand_like(batch.x[:, :1].expand(4, -1, 1))
+        cut = 3 * cut  # below 1 in a third of the rows
         chance = torch.rand_like(batch.x)
         for start, stop in self.layout.categories:
             chance[:, start:stop] = chance[:, start, None]
         seen_share = (1.25 * seen_share).clamp(max=1)
-        seen = (told < self.evidence_share) & (chance < seen_share) & ~batch.gaps
-        if len(self.layout.shape) == 2:
+        seen = (told < self.evidence_share) & ~batch.gaps
+        if len(self.layout.shape) == 2:  # Those series practise forecasting.
             variables, hours = self.layout.shape
             hour = torch.linspace(0, 1, hours, device=chance.device).repeat(variables)
-            seen &= hour < 3 * cut  # A third of the series practise forecasting.
+            seen &= hour < cut
+        else:  # Those rows practise `given`, which names few cells.
+            few = chance.amin(dim=1, keepdim=True) + 2 * cut / self.layout.cells
+            seen_share = torch.where(cut < 1, few, seen_share)
+        seen &= chance < seen_share
         exact = chance < seen_share * (3 * exact_share - 1)
         risk = torch.where(exact, EXACT, (torch.randn_like(chance) - 1).exp())
         return torch.where(seen, risk, torch.inf)

@@ -1,9 +1,9 @@
-"""What `given` asks of a row: evidence for the exact values, and a test for the ranges."""
+"""What `given` asks of a row: as evidence for the model, and as a test of its draws."""
 
 import re
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -47,13 +47,24 @@ class Condition:
         values |= {name: low for name, (low, high) in ranges.items() if low == high}
         return cls(codec, values, {name: r for name, r in ranges.items() if name not in values})
 
+    def as_test(self) -> Self:
+        """Return the same condition, with each value that a draw can hit as a range of one."""
+        hits = {
+            name: (value, value)
+            for name, value in self.values.items()
+            if isinstance(coder := self.codec.coders[name], CategoryCoder)
+            or coder.scale.decimals == 0
+        }
+        values = {name: value for name, value in self.values.items() if name not in hits}
+        return replace(self, values=values, ranges=self.ranges | hits)
+
     def evidence(self) -> Batch:
         """Return one row, in which what is not given is a gap."""
         known = {name: (np.array([value]), np.zeros(1)) for name, value in self.values.items()}
         row = self.codec.encode_values(known, rows=1)
         for name, (low, high) in self.ranges.items():
-            span = self.codec.spans[name]
-            if self.codec.coders[name].width == 2 and not low <= 0 <= high:
+            coder, span = self.codec.coders[name], self.codec.spans[name]
+            if isinstance(coder, NumberCoder) and coder.width == 2 and not low <= 0 <= high:
                 row.x[:, span.stop - 1], row.risk[:, span.stop - 1] = -1, 0  # It is not zero.
         return row
 
