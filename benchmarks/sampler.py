@@ -28,13 +28,14 @@ def main() -> None:
     train(cfg, pieces)
     codec, reference = data.splits.codec, data.tables.reference
     space = Space(reference)
+    real = space(reference)
 
     def seconds_and_aucs(sampler: Sampler, seed: int) -> tuple[float, float, float]:
         with seeded(seed):
             start = time.perf_counter()
             x = method.sample(sampler, rows)
             seconds = time.perf_counter() - start
-        valid = DetectorAUC().between(space(codec.decode(x)), space(reference))
+        valid = DetectorAUC().between(space(codec.decode(x)), real)
         return seconds, valid, DetectorAUC().between(x, data.splits.reference.x)
 
     samplers = default, EulerMaruyama(1000)

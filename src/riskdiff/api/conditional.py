@@ -27,14 +27,15 @@ def sample_given(
     method: Method, sampler: Sampler, condition: Condition, n: int, chunk: int
 ) -> Iterator[pd.DataFrame]:
     """Yield n rows in all. Rejection is exact, so the draws are steered only to what is rare."""
-    test, bounds, steered = condition.as_test(), None, False
+    test = condition.as_test()
+    evidence, bounds = test.evidence(), None
     wanted, drawn, kept = n, 0, 0
     while wanted:
         if test.ranges:
             size = math.ceil(1.2 * wanted * drawn / kept) + 16 if kept else PILOT
         else:
             size = wanted
-        size, evidence = min(size, chunk), test.evidence()
+        size = min(size, chunk)
         if bounds is None and evidence.gaps.all():
             x = method.sample(sampler, size)
         else:
@@ -45,10 +46,11 @@ def sample_given(
             yield rows.head(wanted)
         wanted = max(wanted - len(rows), 0)
 
+        steered = test is condition
         if not steered and kept < WORKABLE * drawn and wanted * drawn > AFFORDABLE * kept:
             log.info("Only %d of %d draws met the condition: steering towards it.", kept, drawn)
-            test, bounds = condition, condition.bounds() if condition.ranges else None
-            steered, drawn, kept = True, 0, 0
+            test, drawn, kept = condition, 0, 0
+            evidence, bounds = test.evidence(), test.bounds() if test.ranges else None
         elif wanted and steered and drawn >= PATIENCE and kept < HOPELESS * drawn:
             raise InputError(
                 f"The model finds the condition all but impossible: {kept} of {drawn:,} draws "
