@@ -21,7 +21,7 @@ import duckdb
 import torch
 from hydra.utils import instantiate
 
-from riskdiff.config import compose
+from riskdiff.runs.config import compose
 
 ROWS_PER_STAY = 5400  # 331 million rows in 61,532 stays
 

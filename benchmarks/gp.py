@@ -11,8 +11,8 @@ import torch
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
-from riskdiff.batch import Batch, Layout
-from riskdiff.imputers.gp import TIME_UNIT, Interpolator
+from riskdiff.data.imputers.gp import TIME_UNIT, Interpolator
+from riskdiff.observation.batch import Batch, Layout
 
 HOURS = 48
 SHARES_READ = (0.9, 0.4, 0.4, 0.4, 0.07)  # as for a pulse, two pressures, a temperature and a lab

@@ -19,13 +19,13 @@ from ForestDiffusion import ForestDiffusionModel
 from sklearn.exceptions import ConvergenceWarning
 
 import riskdiff
-from riskdiff.batch import Batch
-from riskdiff.config import compose, make
 from riskdiff.data.benchmark import Tables
-from riskdiff.gaussians import GaussianMixture
-from riskdiff.metrics import DetectorAUC
-from riskdiff.metrics.space import Space
+from riskdiff.evaluation.metrics import DetectorAUC
+from riskdiff.evaluation.metrics.space import Space
 from riskdiff.mixtures.deconvolution import em_step, log_likelihood
+from riskdiff.mixtures.gaussian import GaussianMixture
+from riskdiff.observation.batch import Batch
+from riskdiff.runs.config import compose, make
 
 COMPONENTS = 8
 

@@ -9,10 +9,10 @@ import time
 
 import numpy as np
 
-from riskdiff.config import build, compose, train
-from riskdiff.metrics import DetectorAUC
-from riskdiff.metrics.space import Space
-from riskdiff.samplers import EulerMaruyama, Sampler
+from riskdiff.diffusion.samplers import EulerMaruyama, Sampler
+from riskdiff.evaluation.metrics import DetectorAUC
+from riskdiff.evaluation.metrics.space import Space
+from riskdiff.runs.config import build, compose, train
 from riskdiff.seeds import seeded
 
 

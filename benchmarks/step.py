@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from riskdiff.config import build, compose, train
+from riskdiff.runs.config import build, compose, train
 
 
 def milliseconds(method: str, steps: int, overrides: list[str], bare: bool = False) -> float:

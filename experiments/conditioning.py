@@ -10,21 +10,21 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from riskdiff import guidance
-from riskdiff.batch import Batch, Bounds, Layout
 from riskdiff.data.base import RiskData, Splits
-from riskdiff.gaussians import GaussianMixture
+from riskdiff.diffusion import guidance
+from riskdiff.diffusion.samplers import Multistep
+from riskdiff.diffusion.score import Score
+from riskdiff.diffusion.sde import VP
+from riskdiff.evaluation.metrics import SlicedWasserstein
+from riskdiff.evaluation.reports import style
 from riskdiff.methods import Diffusion, Optim, Posterior, Standard
-from riskdiff.metrics import SlicedWasserstein
+from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.networks import MLP
-from riskdiff.noise import Gaussian
-from riskdiff.reports import style
-from riskdiff.samplers import Multistep
-from riskdiff.score import Score
-from riskdiff.sde import VP
+from riskdiff.observation.batch import Batch, Bounds, Layout
+from riskdiff.observation.noise import Gaussian
+from riskdiff.runs.training.fit import fit
+from riskdiff.runs.training.trainer import make_trainer, tamed_lightning
 from riskdiff.seeds import seeded
-from riskdiff.training.fit import fit
-from riskdiff.training.trainer import make_trainer, tamed_lightning
 
 SDE, SAMPLER = VP(), Multistep(32)
 MIXTURE = GaussianMixture(

@@ -19,8 +19,8 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
 import riskdiff
-from riskdiff.config import compose, make
-from riskdiff.reports.style import GENERATED, REAL, TRAINING, canvas, plain_text
+from riskdiff.evaluation.reports.style import GENERATED, REAL, TRAINING, canvas, plain_text
+from riskdiff.runs.config import compose, make
 
 TABLES = ("abalone", "telemonitoring")
 DAMAGES = {

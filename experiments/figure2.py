@@ -12,10 +12,10 @@ from scripting import publish
 from torch import Tensor
 
 from riskdiff.data.mixture import Mixture
-from riskdiff.metrics import SlicedWasserstein
-from riskdiff.noise import Gaussian
-from riskdiff.reports.style import GENERATED, TRAINING, canvas, plain_text
-from riskdiff.sde import VP
+from riskdiff.diffusion.sde import VP
+from riskdiff.evaluation.metrics import SlicedWasserstein
+from riskdiff.evaluation.reports.style import GENERATED, TRAINING, canvas, plain_text
+from riskdiff.observation.noise import Gaussian
 
 ROWS = 10_000
 STEPS = 1000

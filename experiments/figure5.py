@@ -6,9 +6,9 @@ python experiments/figure5.py [OVERRIDE...]
 import pandas as pd
 from scripting import publish, run_sweep
 
-from riskdiff.reports.figures import draw_prd_floor
-from riskdiff.reports.runs import Run
-from riskdiff.reports.style import canvas, plain_text
+from riskdiff.evaluation.reports.figures import draw_prd_floor
+from riskdiff.evaluation.reports.runs import Run
+from riskdiff.evaluation.reports.style import canvas, plain_text
 
 METHODS = "standard,risk_conditional,risk_sensitive,xd"
 

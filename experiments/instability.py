@@ -6,9 +6,9 @@ python experiments/instability.py
 import torch
 from scripting import publish
 
-from riskdiff.config import compose, make
-from riskdiff.instability import instability
-from riskdiff.reports.style import GENERATED, REAL, canvas, plain_text
+from riskdiff.diffusion.instability import instability
+from riskdiff.evaluation.reports.style import GENERATED, REAL, canvas, plain_text
+from riskdiff.runs.config import compose, make
 
 FAMILIES = ("gaussian", "laplace", "student_t", "cauchy")
 SDES = ("vp", "ve")

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 from omegaconf import OmegaConf
 
-from riskdiff.config import make
 from riskdiff.data.mixture import CENTRES, DEVIATION
-from riskdiff.reports.runs import Run, Sweep
-from riskdiff.reports.style import GENERATED, TRAINING, canvas, plain_text
+from riskdiff.evaluation.reports.runs import Run, Sweep
+from riskdiff.evaluation.reports.style import GENERATED, TRAINING, canvas, plain_text
+from riskdiff.runs.config import make
 
 POINTS = 2500
 VIEW = (-9, 9)

@@ -5,9 +5,9 @@ python experiments/recovery.py [OVERRIDE...]
 
 from scripting import publish, run_sweep
 
-from riskdiff.reports.runs import Sweep
-from riskdiff.reports.style import plain_text
-from riskdiff.reports.sweep_figures import overview
+from riskdiff.evaluation.reports.runs import Sweep
+from riskdiff.evaluation.reports.style import plain_text
+from riskdiff.evaluation.reports.sweep_figures import overview
 
 if __name__ == "__main__":
     sweep = Sweep(run_sweep("recovery"))

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from riskdiff import cli
-from riskdiff.config import Composer
-from riskdiff.reports.runs import Run, read_runs
-from riskdiff.sweep.plan import plan_sweep
+from riskdiff.evaluation.reports.runs import Run, read_runs
+from riskdiff.runs.config import Composer
+from riskdiff.runs.sweep.plan import plan_sweep
 
 
 def run_sweep(experiment: str, *overrides: str) -> list[Run]:

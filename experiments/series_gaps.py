@@ -20,11 +20,11 @@ from matplotlib.figure import Figure
 from scripting import publish
 
 import riskdiff
-from riskdiff.batch import Batch
-from riskdiff.clinical.codec import SeriesCodec
-from riskdiff.clinical.grid import to_grid
-from riskdiff.config import compose
-from riskdiff.reports.style import GENERATED, TRAINING, canvas, plain_text
+from riskdiff.evaluation.reports.style import GENERATED, TRAINING, canvas, plain_text
+from riskdiff.observation.batch import Batch
+from riskdiff.runs.config import compose
+from riskdiff.series.codec import SeriesCodec
+from riskdiff.series.grid import to_grid
 
 VARIABLES = ["HR", "NISysABP", "NIDiasABP", "Temp", "Glucose"]
 HIDDEN_SHARE = 0.1

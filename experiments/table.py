@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from riskdiff.reports.comparison import Cell, Comparison, compare
-from riskdiff.reports.runs import Label, Sweep, read_runs
+from riskdiff.evaluation.reports.comparison import Cell, Comparison, compare
+from riskdiff.evaluation.reports.runs import Label, Sweep, read_runs
 
 
 def beside_the_paper(table: Comparison, sweep: Sweep) -> Comparison:

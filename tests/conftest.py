@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from riskdiff.gaussians import GaussianMixture
-from riskdiff.sde import VE, VP
+from riskdiff.diffusion.sde import VE, VP
+from riskdiff.mixtures.gaussian import GaussianMixture
 
 
 @pytest.fixture(scope="session", autouse=True)

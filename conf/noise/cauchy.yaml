@@ -1,1 +1,1 @@
-_target_: riskdiff.noise.Cauchy
+_target_: riskdiff.observation.noise.Cauchy

@@ -1,1 +1,1 @@
-_target_: riskdiff.noise.Gaussian
+_target_: riskdiff.observation.noise.Gaussian

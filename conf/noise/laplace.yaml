@@ -1,1 +1,1 @@
-_target_: riskdiff.noise.Laplace
+_target_: riskdiff.observation.noise.Laplace

@@ -1,2 +1,2 @@
-_target_: riskdiff.noise.StudentT
+_target_: riskdiff.observation.noise.StudentT
 df: 3.0

@@ -1,3 +1,3 @@
 # Algorithm 2 of the paper.
-_target_: riskdiff.samplers.EulerMaruyama
+_target_: riskdiff.diffusion.samplers.EulerMaruyama
 steps: 1000

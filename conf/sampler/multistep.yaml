@@ -1,2 +1,2 @@
-_target_: riskdiff.samplers.Multistep
+_target_: riskdiff.diffusion.samplers.Multistep
 steps: 32

@@ -1,2 +1,2 @@
-_target_: riskdiff.samplers.ProbabilityFlow
+_target_: riskdiff.diffusion.samplers.ProbabilityFlow
 steps: 48

@@ -1,3 +1,3 @@
-_target_: riskdiff.sde.VE
+_target_: riskdiff.diffusion.sde.VE
 sigma_min: 0.01
 sigma_max: 50.0

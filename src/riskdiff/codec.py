@@ -5,7 +5,7 @@ from typing import Any, Protocol, Self
 import pandas as pd
 from torch import Tensor
 
-from riskdiff.batch import Batch, Layout
+from riskdiff.observation.batch import Batch, Layout
 
 
 class Codec(Protocol):

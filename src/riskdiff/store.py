@@ -14,11 +14,12 @@ from omegaconf import DictConfig, OmegaConf
 from safetensors.torch import load_model, save_model
 
 from riskdiff.codec import Codec
-from riskdiff.config import make
+from riskdiff.diffusion.samplers import Sampler
 from riskdiff.errors import InputError
 from riskdiff.files import atomic
 from riskdiff.methods.base import Method
-from riskdiff.samplers import Sampler
+from riskdiff.moved import current
+from riskdiff.runs.config import make
 from riskdiff.seeds import seeded
 from riskdiff.tables.codec import TableCodec
 
@@ -34,12 +35,12 @@ FILES = {MANIFEST, CONFIG, CODEC, WEIGHTS, SCHEMA, REPORT}
 TRUSTED = (
     "riskdiff.methods.",
     "riskdiff.networks.",
-    "riskdiff.noise.",
-    "riskdiff.sde.",
-    "riskdiff.samplers.",
-    "riskdiff.guidance.",
+    "riskdiff.observation.noise.",
+    "riskdiff.diffusion.sde.",
+    "riskdiff.diffusion.samplers.",
+    "riskdiff.diffusion.guidance.",
     "riskdiff.tables.codec.",
-    "riskdiff.clinical.codec.",
+    "riskdiff.series.codec.",
 )
 """The modules whose classes a model may name. None of them touches a file or the network."""
 
@@ -146,6 +147,7 @@ def _check_targets(config: Any) -> None:
 
 
 def _is_trusted(target: str) -> bool:
+    target = current(target)
     try:
         named = resolve_name(target) if target.startswith(TRUSTED) else None
     except (AttributeError, ImportError, ValueError):

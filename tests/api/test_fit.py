@@ -9,7 +9,7 @@ import riskdiff
 from riskdiff import InputError
 from riskdiff.api import fitting
 from riskdiff.data.table import TableData
-from riskdiff.reports.fit import table_report
+from riskdiff.evaluation.reports.fit import table_report
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -4,10 +4,10 @@ import pytest
 from scipy.stats import truncnorm
 
 from riskdiff import InputError
-from riskdiff.api import conditional
+from riskdiff.inference import conditional
+from riskdiff.inference.conditions import Condition
 from riskdiff.methods.base import Method
 from riskdiff.tables.codec import TableCodec
-from riskdiff.tables.conditions import Condition
 
 
 def test_a_value_comes_back_exactly_and_the_rest_follow_it(model):

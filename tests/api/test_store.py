@@ -12,11 +12,11 @@ from riskdiff import InputError, store
 CONFIG_1 = """
 method:
   _target_: riskdiff.methods.XD
-  sde: {_target_: riskdiff.sde.VP, beta_min: 0.1, beta_max: 20.0}
-  noise: {_target_: riskdiff.noise.Gaussian}
+  sde: {_target_: riskdiff.diffusion.sde.VP, beta_min: 0.1, beta_max: 20.0}
+  noise: {_target_: riskdiff.observation.noise.Gaussian}
   max_components: 32
   iterations: 40
-sampler: {_target_: riskdiff.samplers.Multistep, steps: 32}
+sampler: {_target_: riskdiff.diffusion.samplers.Multistep, steps: 32}
 """
 CODEC_1 = """{
 "columns": [["id", {"kind": "ignore"}], ["mass", {"kind": "real", "risk": ["sd"]}],
@@ -96,16 +96,16 @@ def test_a_newer_or_foreign_folder_is_named_as_such(folder):
 
 
 @pytest.mark.parametrize(
-    "target", ["builtins.dict", "riskdiff.samplers.torch.Size", "${method.sde._target_}"]
+    "target", ["builtins.dict", "riskdiff.diffusion.samplers.torch.Size", "${method.sde._target_}"]
 )
 def test_a_model_may_name_only_our_own_classes(folder, target):
-    edit(folder / store.CONFIG, "riskdiff.samplers.Multistep", target)
+    edit(folder / store.CONFIG, "riskdiff.diffusion.samplers.Multistep", target)
     with pytest.raises(InputError, match="--trust"):
         riskdiff.load(folder)
 
 
 def test_a_trusted_model_may_name_any(folder):
-    edit(folder / store.CONFIG, "riskdiff.samplers.Multistep", "builtins.dict")
+    edit(folder / store.CONFIG, "riskdiff.diffusion.samplers.Multistep", "builtins.dict")
     assert riskdiff.load(folder, trust=True)._saved.sampler["steps"] > 0
 
 

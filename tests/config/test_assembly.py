@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch._dynamo.utils import counters
 
-from riskdiff.config import build, compose, train
-from riskdiff.training.losses import LOSS
+from riskdiff.runs.config import build, compose, train
+from riskdiff.runs.training.losses import LOSS
 
 SMALL = ["data.rows=200", "data.batch_size=2048", "backbone.width=16", "backbone.depth=1"]
 

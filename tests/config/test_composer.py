@@ -5,10 +5,10 @@ import hydra
 import pytest
 from hydra.core.global_hydra import GlobalHydra
 
-from riskdiff.config import Composer, build, compose
-from riskdiff.config.composer import GROUPS
-from riskdiff.config.locator import CONF, EXPERIMENTS
 from riskdiff.errors import InputError
+from riskdiff.runs.config import Composer, build, compose
+from riskdiff.runs.config.composer import GROUPS
+from riskdiff.runs.config.locator import CONF, EXPERIMENTS
 
 OPTIONS = sorted(
     f"{group}={file.stem}" for group in GROUPS for file in CONF.glob(f"{group}/*.yaml")

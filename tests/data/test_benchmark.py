@@ -7,12 +7,12 @@ import torch
 from hydra.utils import instantiate
 from scipy import stats
 
-from riskdiff import config
 from riskdiff.data.benchmark import BenchmarkData
 from riskdiff.data.corruption import CellNoise, Missing
 from riskdiff.data.mixture import Mixture
 from riskdiff.errors import InputError
-from riskdiff.noise import Gaussian
+from riskdiff.observation.noise import Gaussian
+from riskdiff.runs import config
 
 
 class Given(BenchmarkData):

@@ -10,11 +10,11 @@ import pooch
 import pytest
 from hydra.utils import instantiate
 
-from riskdiff.clinical import extraction
-from riskdiff.clinical.mimic import MimicMeds, MimicTables
-from riskdiff.clinical.signals import list_items
-from riskdiff.config import compose
+from riskdiff.data.clinical import extraction
+from riskdiff.data.clinical.mimic import MimicMeds, MimicTables
+from riskdiff.data.clinical.signals import list_items
 from riskdiff.errors import InputError
+from riskdiff.runs.config import compose
 
 STAYS = """\
 "SUBJECT_ID","ICUSTAY_ID","INTIME","OUTTIME"

@@ -5,7 +5,7 @@ from scipy import stats
 
 from riskdiff.data.corruption import CellNoise, Missing, RowNoise
 from riskdiff.errors import InputError
-from riskdiff.noise import Cauchy, Gaussian, Laplace
+from riskdiff.observation.noise import Cauchy, Gaussian, Laplace
 from riskdiff.seeds import seeded
 
 NUMBERS, RISKS = ["small", "count"], ["small_err", "count_err"]

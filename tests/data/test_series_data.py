@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 import torch
 
-from riskdiff.clinical.grid import Clock, to_events
+from riskdiff.data.imputers.gp import Interpolator
 from riskdiff.data.series import EventsData
 from riskdiff.errors import InputError
-from riskdiff.imputers.gp import Interpolator
+from riskdiff.series.grid import Clock, to_events
 
 
 @pytest.fixture(scope="module")

@@ -13,9 +13,9 @@ import yaml
 from PIL import Image
 
 from riskdiff import cli
-from riskdiff.config import Composer, compose
-from riskdiff.config.locator import EXPERIMENTS
-from riskdiff.sde import VP
+from riskdiff.diffusion.sde import VP
+from riskdiff.runs.config import Composer, compose
+from riskdiff.runs.config.locator import EXPERIMENTS
 
 TINY = ["trainer.max_steps=5", "samples=100", "sampler.steps=4", "backbone.width=16"]
 
@@ -65,7 +65,11 @@ def test_a_grid_s_budget_reaches_xd():
 
 def test_corruption_cauchy_is_injected_and_assumed():
     cfg = compose(["data=abalone", "corruption=cauchy"])
-    assert cfg.data.corruption.noise == cfg.method.noise == {"_target_": "riskdiff.noise.Cauchy"}
+    assert (
+        cfg.data.corruption.noise
+        == cfg.method.noise
+        == {"_target_": "riskdiff.observation.noise.Cauchy"}
+    )
 
 
 def test_figure_2_simulates_the_forward_sde():

@@ -5,9 +5,7 @@ import torch
 from scipy.stats import truncnorm
 from torch.testing import assert_close
 
-from riskdiff.batch import Bounds
-from riskdiff.gaussians import GaussianMixture
-from riskdiff.guidance import (
+from riskdiff.diffusion.guidance import (
     classifier,
     classifier_free,
     guided,
@@ -17,8 +15,10 @@ from riskdiff.guidance import (
     soft_constraint,
     within,
 )
-from riskdiff.samplers import EulerMaruyama, Multistep, ProbabilityFlow
-from riskdiff.sde import VP
+from riskdiff.diffusion.samplers import EulerMaruyama, Multistep, ProbabilityFlow
+from riskdiff.diffusion.sde import VP
+from riskdiff.mixtures.gaussian import GaussianMixture
+from riskdiff.observation.batch import Bounds
 
 ROWS = 3000
 FIRST = torch.tensor([[1.0, 0.0]])

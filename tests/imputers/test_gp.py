@@ -4,8 +4,8 @@ import torch
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 
-from riskdiff.batch import Batch, Layout
-from riskdiff.imputers.gp import TIME_UNIT, Interpolator
+from riskdiff.data.imputers.gp import TIME_UNIT, Interpolator
+from riskdiff.observation.batch import Batch, Layout
 
 STEPS = 24
 HOURS = np.arange(STEPS)[:, None]

@@ -4,8 +4,8 @@ import torch
 from scipy.stats import median_abs_deviation
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
-from riskdiff.batch import Batch, Layout
-from riskdiff.imputers import knn
+from riskdiff.data.imputers import knn
+from riskdiff.observation.batch import Batch, Layout
 
 NAN = torch.nan
 

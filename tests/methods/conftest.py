@@ -2,13 +2,13 @@ from functools import partial
 
 import pytest
 
-from riskdiff.batch import Layout
 from riskdiff.data.base import RiskData
+from riskdiff.diffusion.sde import VP
 from riskdiff.networks import MLP
-from riskdiff.noise import Gaussian
-from riskdiff.sde import VP
+from riskdiff.observation.batch import Layout
+from riskdiff.observation.noise import Gaussian
+from riskdiff.runs.training.trainer import make_trainer, tamed_lightning
 from riskdiff.seeds import seeded
-from riskdiff.training.trainer import make_trainer, tamed_lightning
 
 
 class Served(RiskData):

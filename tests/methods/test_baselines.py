@@ -5,12 +5,12 @@ from functools import cache
 import pytest
 import torch
 
-from riskdiff.batch import Batch, Bounds
+from riskdiff.diffusion.guidance import classifier, guided
+from riskdiff.diffusion.samplers import EulerMaruyama, Multistep
+from riskdiff.diffusion.sde import VP
 from riskdiff.errors import InputError
-from riskdiff.guidance import classifier, guided
 from riskdiff.methods import Optim, RiskConditional, RiskRegressor, RiskVariable
-from riskdiff.samplers import EulerMaruyama, Multistep
-from riskdiff.sde import VP
+from riskdiff.observation.batch import Batch, Bounds
 from riskdiff.seeds import seeded
 
 SAMPLER = Multistep(32)

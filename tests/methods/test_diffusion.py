@@ -5,12 +5,12 @@ import torch
 from scipy.stats import kstest
 from torch.testing import assert_close
 
-from riskdiff.batch import Batch, Bounds
+from riskdiff.diffusion.samplers import Multistep
 from riskdiff.errors import DivergedError, InputError, NotApplicableError
 from riskdiff.methods import CleanOnly, Optim, RiskSensitive, Standard
 from riskdiff.methods.diffusion import trusted_range
-from riskdiff.noise import Cauchy, Gaussian, Laplace
-from riskdiff.samplers import Multistep
+from riskdiff.observation.batch import Batch, Bounds
+from riskdiff.observation.noise import Cauchy, Gaussian, Laplace
 from riskdiff.seeds import seeded
 
 SAMPLER = Multistep(32)

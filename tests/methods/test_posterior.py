@@ -3,12 +3,12 @@ from functools import partial
 import pytest
 import torch
 
-from riskdiff.batch import Batch, Layout
+from riskdiff.diffusion.samplers import Multistep
+from riskdiff.diffusion.sde import VP
 from riskdiff.methods import Posterior
 from riskdiff.networks import MLP
-from riskdiff.noise import Cauchy, Gaussian
-from riskdiff.samplers import Multistep
-from riskdiff.sde import VP
+from riskdiff.observation.batch import Batch, Layout
+from riskdiff.observation.noise import Cauchy, Gaussian
 
 SAMPLER = Multistep(32)
 

@@ -6,7 +6,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 from torch.nn.utils import parameters_to_vector
 from torch.testing import assert_close
 
-from riskdiff.batch import Batch
+from riskdiff.diffusion.samplers import Multistep
 from riskdiff.errors import InputError
 from riskdiff.methods import (
     Optim,
@@ -18,8 +18,8 @@ from riskdiff.methods import (
     Standard,
 )
 from riskdiff.networks import MLP, Temporal, Transformer
-from riskdiff.noise import Laplace
-from riskdiff.samplers import Multistep
+from riskdiff.observation.batch import Batch
+from riskdiff.observation.noise import Laplace
 
 METHODS = [Standard, RiskSensitive, RiskVariable, RiskConditional, RiskRegressor, Posterior]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from riskdiff.batch import Batch, Bounds, Layout
+from riskdiff.diffusion.samplers import Multistep
+from riskdiff.diffusion.sde import VP
 from riskdiff.methods import XD
-from riskdiff.noise import Cauchy, Gaussian
-from riskdiff.samplers import Multistep
-from riskdiff.sde import VP
+from riskdiff.observation.batch import Batch, Bounds, Layout
+from riskdiff.observation.noise import Cauchy, Gaussian
 
 
 def fitted(rows, noise=None, **options):

@@ -3,8 +3,13 @@ import pandas as pd
 import pytest
 import torch
 
-from riskdiff.batch import Batch, Layout
-from riskdiff.metrics.series import autocorrelation, cross_correlation, series_metrics, through_gaps
+from riskdiff.evaluation.metrics.series import (
+    autocorrelation,
+    cross_correlation,
+    series_metrics,
+    through_gaps,
+)
+from riskdiff.observation.batch import Batch, Layout
 
 LAYOUT = Layout((2, 24))
 

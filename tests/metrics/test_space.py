@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 import torch
 
-from riskdiff.metrics.space import Space
+from riskdiff.evaluation.metrics.space import Space
 
 REFERENCE = pd.DataFrame(
     {

@@ -16,7 +16,7 @@ from scipy.stats import chi2, norm, wasserstein_distance
 from torch import distributed
 
 from riskdiff.errors import InputError
-from riskdiff.metrics import (
+from riskdiff.evaluation.metrics import (
     MMD,
     PRD,
     DetectorAUC,

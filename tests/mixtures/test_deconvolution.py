@@ -3,9 +3,9 @@ import torch
 from sklearn.mixture import GaussianMixture as Sklearn
 from torch.distributions import MultivariateNormal
 
-from riskdiff.batch import Batch
-from riskdiff.gaussians import GaussianMixture
 from riskdiff.mixtures import deconvolution
+from riskdiff.mixtures.gaussian import GaussianMixture
+from riskdiff.observation.batch import Batch
 
 
 def random_mixture(cells, components=3):

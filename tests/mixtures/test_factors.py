@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from riskdiff.batch import Batch
-from riskdiff.gaussians import GaussianMixture
 from riskdiff.mixtures.factors import FactorAnalysers
+from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.mixtures.variational import VariationalMixture
-from riskdiff.noise import Cauchy, Gaussian, Laplace, StudentT
+from riskdiff.observation.batch import Batch
+from riskdiff.observation.noise import Cauchy, Gaussian, Laplace, StudentT
 
 ROW = Batch(torch.tensor([[0.5, 0, -0.3, 1]]), torch.tensor([[0.4, torch.inf, 0, 1]]))
 

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from riskdiff.batch import Layout
 from riskdiff.errors import InputError
 from riskdiff.networks import MLP, Temporal, Transformer, base
+from riskdiff.observation.batch import Layout
 
 LAYOUTS = {
     "one cell": Layout((1,)),

@@ -6,10 +6,10 @@ import pytest
 import yaml
 
 from riskdiff.errors import InputError
-from riskdiff.reports import sweep as report
-from riskdiff.reports.comparison import comparisons
-from riskdiff.reports.runs import Sweep, read_runs
-from riskdiff.reports.sweep_figures import overview
+from riskdiff.evaluation.reports import sweep as report
+from riskdiff.evaluation.reports.comparison import comparisons
+from riskdiff.evaluation.reports.runs import Sweep, read_runs
+from riskdiff.evaluation.reports.sweep_figures import overview
 
 CHOICES = {"data": "abalone", "method": "standard", "sde": "vp", "backbone": "mlp"}
 

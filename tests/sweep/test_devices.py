@@ -1,7 +1,7 @@
 import pytest
 
 from riskdiff.errors import InputError
-from riskdiff.sweep.devices import Slot, divide, visible_gpus
+from riskdiff.runs.sweep.devices import Slot, divide, visible_gpus
 
 GPUS = ["3", "5", "6", "GPU-a1"]
 

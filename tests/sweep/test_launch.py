@@ -87,7 +87,7 @@ def test_a_killed_sweep_takes_its_jobs_and_their_workers_with_it(project, runs):
 def test_each_job_gets_its_own_gpu_and_share_of_threads(train, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-made-up,GPU-invented")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr("riskdiff.sweep.local.usable_cores", lambda: 6)
+    monkeypatch.setattr("riskdiff.runs.sweep.local.usable_cores", lambda: 6)
     assert train("-m", "seed=0,1", "trainer.accelerator=auto") == 0
     assert starts() == {"start-0-rank0": ["0 3 GPU-made-up"], "start-1-rank0": ["0 3 GPU-invented"]}
 

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from riskdiff.config import Composer
 from riskdiff.errors import InputError
-from riskdiff.sweep import inputs
-from riskdiff.sweep.plan import plan_run, plan_sweep
-from riskdiff.sweep.superseded import clear_sweep_folder
+from riskdiff.runs.config import Composer
+from riskdiff.runs.sweep import inputs
+from riskdiff.runs.sweep.plan import plan_run, plan_sweep
+from riskdiff.runs.sweep.superseded import clear_sweep_folder
 
 EXPERIMENT = """# @package _global_
 hydra:

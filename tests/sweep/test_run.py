@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import riskdiff
-from riskdiff.config.locator import CONF
+from riskdiff.runs.config.locator import CONF
 
 
 def read(name, folder="one"):

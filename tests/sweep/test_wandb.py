@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from riskdiff.cli import main
-from riskdiff.training.losses import read_losses
-from riskdiff.training.workspace import comparison
+from riskdiff.runs.training.losses import read_losses
+from riskdiff.runs.training.workspace import comparison
 
 MADE_UP_KEY = "0" * 40
 

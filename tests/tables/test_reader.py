@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from riskdiff import InputError
-from riskdiff.tables import cells, limits
+from riskdiff.columns import cells
+from riskdiff.columns import sizes as limits
 from riskdiff.tables.reader import read_table
 from riskdiff.tables.writer import write_table
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 from riskdiff import InputError
-from riskdiff.tables.categories import codebook
+from riskdiff.columns.categories import codebook
+from riskdiff.columns.sizes import MAX_LEVELS
 from riskdiff.tables.codec import TableCodec
-from riskdiff.tables.limits import MAX_LEVELS
 from riskdiff.tables.reader import read_table
 
 N = 1000

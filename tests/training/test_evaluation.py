@@ -6,11 +6,11 @@ import torch
 from riskdiff.data.base import RiskData, Splits
 from riskdiff.data.benchmark import BenchmarkData
 from riskdiff.data.corruption import Missing, RowNoise
+from riskdiff.data.imputers import knn
 from riskdiff.data.mixture import Mixture
 from riskdiff.errors import DivergedError
-from riskdiff.imputers import knn
-from riskdiff.noise import Cauchy
-from riskdiff.training.evaluation import evaluate
+from riskdiff.evaluation.scoring import evaluate
+from riskdiff.observation.noise import Cauchy
 
 NAME = r"$\broken{ <b>"
 

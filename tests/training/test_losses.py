@@ -1,4 +1,4 @@
-from riskdiff.training.losses import LOSS, LossLogger, read_losses
+from riskdiff.runs.training.losses import LOSS, LossLogger, read_losses
 
 
 def test_a_resumed_run_replaces_what_followed_its_checkpoint(tmp_path):

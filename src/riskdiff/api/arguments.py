@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from omegaconf import DictConfig
 
-from riskdiff.config import Composer
+from riskdiff.columns import risks
 from riskdiff.errors import InputError
-from riskdiff.tables import risks
+from riskdiff.runs.config import Composer
 from riskdiff.tables.reader import read_table
 
 Table: TypeAlias = pd.DataFrame | str | PathLike[str]

@@ -7,13 +7,13 @@ from typing import cast
 
 from omegaconf import DictConfig
 
-from riskdiff import config
 from riskdiff.api.arguments import Risk, Table, configure, frame_with_risks
 from riskdiff.api.model import Model
 from riskdiff.data.series import SeriesData
 from riskdiff.data.table import TableData
-from riskdiff.reports.fit import table_report
-from riskdiff.reports.series_fit import series_report
+from riskdiff.evaluation.reports.fit import table_report
+from riskdiff.evaluation.reports.series_fit import series_report
+from riskdiff.runs import config
 from riskdiff.seeds import seeded
 from riskdiff.store import Saved
 

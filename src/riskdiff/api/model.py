@@ -11,14 +11,14 @@ import pandas as pd
 
 from riskdiff import store
 from riskdiff.api.arguments import Risk, Table, frame_with_risks, whole_number
-from riskdiff.api.conditional import sample_given
-from riskdiff.clinical.codec import SeriesCodec
-from riskdiff.clinical.denoise import denoise_series
 from riskdiff.errors import InputError
+from riskdiff.inference.conditional import sample_given
+from riskdiff.inference.conditions import Condition
+from riskdiff.inference.denoising import Denoiser
 from riskdiff.seeds import seeded
+from riskdiff.series.codec import SeriesCodec
+from riskdiff.series.denoise import denoise_series
 from riskdiff.tables.codec import TableCodec
-from riskdiff.tables.conditions import Condition
-from riskdiff.tables.denoising import Denoiser
 
 CELLS_AT_ONCE = 250_000
 

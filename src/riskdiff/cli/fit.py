@@ -32,8 +32,9 @@ def run(args: Namespace) -> None:
         args.table, args.decimal or cfg.data.decimal, args.header_line or cfg.data.header_line
     )
 
-    from riskdiff import config, store
+    from riskdiff import store
     from riskdiff.api.fitting import learn
+    from riskdiff.runs import config
 
     store.check_destination(args.out)
     pieces = config.build(cfg, frame=frame)

@@ -9,6 +9,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from riskdiff.reports.sweep import write_report
+    from riskdiff.evaluation.reports.sweep import write_report
 
     print(write_report(args.folder))

@@ -10,12 +10,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from riskdiff.config.composer import GROUPS, Composer
-from riskdiff.config.locator import CONF, EXPERIMENTS
 from riskdiff.errors import RiskdiffError
-from riskdiff.sweep.job import Job
-from riskdiff.sweep.launch import launch, outcome
-from riskdiff.sweep.plan import Sweep, plan_run, plan_sweep
+from riskdiff.runs.config.composer import GROUPS, Composer
+from riskdiff.runs.config.locator import CONF, EXPERIMENTS
+from riskdiff.runs.sweep.job import Job
+from riskdiff.runs.sweep.launch import launch, outcome
+from riskdiff.runs.sweep.plan import Sweep, plan_run, plan_sweep
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ def _run_one(job: Job) -> None:
     if job.has_results() and job.finished():
         log.info("This run is already done. To run it again, delete its folder.")
     else:
-        from riskdiff.sweep.run import run
+        from riskdiff.runs.sweep.run import run
 
         run(job)
     metrics = job.metrics()

@@ -14,8 +14,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     import wandb
 
-    from riskdiff.training.tracking import why_offline
-    from riskdiff.training.workspace import comparison
+    from riskdiff.runs.training.tracking import why_offline
+    from riskdiff.runs.training.workspace import comparison
 
     try:
         if reason := why_offline():

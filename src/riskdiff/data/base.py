@@ -9,8 +9,8 @@ import pandas as pd
 import torch
 from lightning import LightningDataModule
 
-from riskdiff.batch import Batch
 from riskdiff.codec import Codec
+from riskdiff.observation.batch import Batch
 from riskdiff.seeds import mix
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from riskdiff.batch import Batch
 from riskdiff.data.base import RiskData, Splits
 from riskdiff.data.corruption import Corruption
+from riskdiff.data.imputers import knn
 from riskdiff.errors import InputError
-from riskdiff.imputers import knn
+from riskdiff.observation.batch import Batch
 from riskdiff.seeds import seeded
 from riskdiff.tables.codec import TableCodec
 

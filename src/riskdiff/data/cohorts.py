@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from riskdiff.clinical.extraction import Cohort, FileSource, extract_cached, read_cohort
-from riskdiff.clinical.mimic import MimicMeds, MimicTables
-from riskdiff.clinical.physionet import Challenge2012
-from riskdiff.clinical.signals import list_items
-from riskdiff.clinical.wards import MedkitWards
+from riskdiff.data.clinical.extraction import Cohort, FileSource, extract_cached, read_cohort
+from riskdiff.data.clinical.mimic import MimicMeds, MimicTables
+from riskdiff.data.clinical.physionet import Challenge2012
+from riskdiff.data.clinical.signals import list_items
+from riskdiff.data.clinical.wards import MedkitWards
 from riskdiff.data.download import locate
 from riskdiff.data.series import SeriesData
 from riskdiff.errors import InputError

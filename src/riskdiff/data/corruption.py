@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from riskdiff.errors import InputError
-from riskdiff.noise import Noise
+from riskdiff.observation.noise import Noise
 
 log = logging.getLogger(__name__)
 

@@ -14,16 +14,16 @@ import pandas as pd
 import torch
 from safetensors.torch import load_file, save_file
 
-from riskdiff.batch import Batch
-from riskdiff.clinical.cache import cached
-from riskdiff.clinical.codec import SeriesCodec
-from riskdiff.clinical.events import EventsFrame, read_events
-from riskdiff.clinical.extraction import Cohort, Selection, extract
-from riskdiff.clinical.grid import Clock
 from riskdiff.data.base import RiskData, Splits
+from riskdiff.data.clinical.cache import cached
+from riskdiff.data.clinical.extraction import Cohort, Selection, extract
+from riskdiff.data.imputers.gp import Interpolator
 from riskdiff.errors import InputError
-from riskdiff.imputers.gp import Interpolator
+from riskdiff.observation.batch import Batch
 from riskdiff.seeds import mix
+from riskdiff.series.codec import SeriesCodec
+from riskdiff.series.events import EventsFrame, read_events
+from riskdiff.series.grid import Clock
 from riskdiff.tables.reader import read_table
 
 log = logging.getLogger(__name__)

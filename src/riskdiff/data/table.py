@@ -8,17 +8,17 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from riskdiff.batch import Batch
+from riskdiff.columns import cells
+from riskdiff.columns.kinds import infer_schema
+from riskdiff.columns.schema import MEASURED, Column, Schema
+from riskdiff.columns.sizes import MIN_ROWS
 from riskdiff.data.base import RiskData, Splits
+from riskdiff.data.imputers import knn
 from riskdiff.errors import InputError
-from riskdiff.imputers import knn
+from riskdiff.observation.batch import Batch
 from riskdiff.seeds import mix
-from riskdiff.tables import cells
 from riskdiff.tables.codec import TableCodec
-from riskdiff.tables.inference import infer_schema
-from riskdiff.tables.limits import MIN_ROWS
 from riskdiff.tables.reader import read_table
-from riskdiff.tables.schema import MEASURED, Column, Schema
 from riskdiff.tables.summary import summarise
 
 MAX_VALIDATION = 200

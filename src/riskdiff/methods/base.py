@@ -7,13 +7,13 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
-from riskdiff.batch import Batch, Bounds, Layout
+from riskdiff.diffusion.guidance import guided, within
+from riskdiff.diffusion.samplers import Sampler
+from riskdiff.diffusion.score import Score
+from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import DivergedError
-from riskdiff.guidance import guided, within
-from riskdiff.noise import Noise
-from riskdiff.samplers import Sampler
-from riskdiff.score import Score
-from riskdiff.sde import SDE
+from riskdiff.observation.batch import Batch, Bounds, Layout
+from riskdiff.observation.noise import Noise
 
 CHUNK = 1024
 """Rows that are sampled together. More would leave the CPU's cache and run slower."""

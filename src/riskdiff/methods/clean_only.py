@@ -1,8 +1,8 @@
 """The sceptic's baseline."""
 
-from riskdiff.batch import Batch
 from riskdiff.errors import NotApplicableError
 from riskdiff.methods.diffusion import Diffusion
+from riskdiff.observation.batch import Batch
 
 
 class CleanOnly(Diffusion):

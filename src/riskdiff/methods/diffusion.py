@@ -5,14 +5,14 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from riskdiff.batch import Batch, Bounds, Layout
+from riskdiff.diffusion.guidance import guided, reconstruction
+from riskdiff.diffusion.score import Score, ScoreNetwork, bounded
+from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import InputError
-from riskdiff.guidance import guided, reconstruction
 from riskdiff.methods.trained import Optim, Trained
 from riskdiff.networks import Backbone
-from riskdiff.noise import Noise
-from riskdiff.score import Score, ScoreNetwork, bounded
-from riskdiff.sde import SDE
+from riskdiff.observation.batch import Batch, Bounds, Layout
+from riskdiff.observation.noise import Noise
 
 V_FLOOR = 0.7
 """The loss weighs a cell less once v(r, t) is under this share of v(0, t)."""

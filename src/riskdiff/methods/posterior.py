@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from riskdiff.batch import Batch, Bounds
+from riskdiff.diffusion.score import EXACT, Score, bounded, score_from_denoiser
 from riskdiff.errors import InputError
 from riskdiff.methods.diffusion import Diffusion
 from riskdiff.mixtures.scales import as_gaussian, gibbs
 from riskdiff.mixtures.variational import VariationalMixture
-from riskdiff.noise import Gaussian
-from riskdiff.score import EXACT, Score, bounded, score_from_denoiser
+from riskdiff.observation.batch import Batch, Bounds
+from riskdiff.observation.noise import Gaussian
 
 LOG_SIGMA_MEAN, LOG_SIGMA_STD = -1.2, 1.3
 """Training draws its noise levels from this log-normal, as Karras et al. (2022) do."""

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from riskdiff.batch import Batch
-from riskdiff.guidance import classifier_free, guided
+from riskdiff.diffusion.guidance import classifier_free, guided
+from riskdiff.diffusion.score import Score
 from riskdiff.methods.risk_guided import RiskGuided, capped
-from riskdiff.score import Score
+from riskdiff.observation.batch import Batch
 
 UNKNOWN = -1.0
 """The paper's ∅, which no real risk can be."""

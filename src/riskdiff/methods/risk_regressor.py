@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from riskdiff.batch import Batch
-from riskdiff.guidance import classifier, guided
+from riskdiff.diffusion.guidance import classifier, guided
+from riskdiff.diffusion.score import Score
 from riskdiff.methods.risk_guided import RiskGuided, capped
 from riskdiff.networks import Backbone
-from riskdiff.score import Score
+from riskdiff.observation.batch import Batch
 
 
 class RiskRegressor(RiskGuided):

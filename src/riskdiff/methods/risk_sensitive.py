@@ -4,9 +4,9 @@ import logging
 
 from torch import Tensor
 
-from riskdiff.batch import Batch
 from riskdiff.errors import NotApplicableError
 from riskdiff.methods.diffusion import Diffusion
+from riskdiff.observation.batch import Batch
 
 log = logging.getLogger(__name__)
 

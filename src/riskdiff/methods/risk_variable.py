@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from riskdiff.batch import Batch, Bounds
-from riskdiff.guidance import guided, reconstruction
+from riskdiff.diffusion.guidance import guided, reconstruction
+from riskdiff.diffusion.samplers import Sampler
+from riskdiff.diffusion.score import Score, bounded
 from riskdiff.methods.risk_guided import RiskGuided, capped
-from riskdiff.samplers import Sampler
-from riskdiff.score import Score, bounded
+from riskdiff.observation.batch import Batch, Bounds
 
 
 class RiskVariable(RiskGuided):

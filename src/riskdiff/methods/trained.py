@@ -9,12 +9,12 @@ from lightning import Callback
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
-from riskdiff.batch import Batch, Layout
+from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import InputError
 from riskdiff.methods.base import Method
 from riskdiff.methods.ema import EMA
-from riskdiff.noise import Noise
-from riskdiff.sde import SDE
+from riskdiff.observation.batch import Batch, Layout
+from riskdiff.observation.noise import Noise
 from riskdiff.seeds import mix, reseed
 
 

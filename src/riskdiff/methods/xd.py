@@ -7,16 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from riskdiff.batch import Batch, Bounds, Layout
+from riskdiff.diffusion.samplers import Sampler
+from riskdiff.diffusion.score import Score, score_from_denoiser
+from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import InputError
-from riskdiff.gaussians import GaussianMixture
 from riskdiff.methods.base import Method
 from riskdiff.mixtures import deconvolution
+from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.mixtures.scales import as_gaussian, gibbs
-from riskdiff.noise import Gaussian, Noise
-from riskdiff.samplers import Sampler
-from riskdiff.score import Score, score_from_denoiser
-from riskdiff.sde import SDE
+from riskdiff.observation.batch import Batch, Bounds, Layout
+from riskdiff.observation.noise import Gaussian, Noise
 
 HELD_OUT = 0.15
 MOST_ROWS = 20_000

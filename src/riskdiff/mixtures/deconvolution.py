@@ -9,8 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from riskdiff.batch import Batch
-from riskdiff.gaussians import GaussianMixture
+from riskdiff.mixtures.gaussian import GaussianMixture
+from riskdiff.observation.batch import Batch
 
 RIDGE = 1e-3
 """Their regulariser w, which keeps a component of few or identical rows from collapsing."""

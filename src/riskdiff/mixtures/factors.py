@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from riskdiff.batch import Batch
+from riskdiff.observation.batch import Batch
 
 
 class FactorAnalysers(NamedTuple):

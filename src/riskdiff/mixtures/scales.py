@@ -5,8 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from riskdiff.batch import Batch
-from riskdiff.noise import Gaussian, Noise
+from riskdiff.observation.batch import Batch
+from riskdiff.observation.noise import Gaussian, Noise
 
 SWEEPS = 8
 

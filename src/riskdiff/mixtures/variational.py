@@ -17,10 +17,10 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from riskdiff.batch import Batch
 from riskdiff.mixtures.factors import FactorAnalysers
 from riskdiff.mixtures.scales import as_gaussian
-from riskdiff.noise import Noise
+from riskdiff.observation.batch import Batch
+from riskdiff.observation.noise import Noise
 
 PSI_FLOOR = 1e-4
 

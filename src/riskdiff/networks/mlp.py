@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from riskdiff.batch import Layout
 from riskdiff.networks.base import Backbone, LevelEmbedding, mixed_precision, zeroed
+from riskdiff.observation.batch import Layout
 
 
 class MLP(Backbone):

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from riskdiff.batch import Layout
 from riskdiff.networks.base import Backbone, LevelEmbedding, mixed_precision, zeroed
+from riskdiff.observation.batch import Layout
 
 
 class Temporal(Backbone):

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from riskdiff.batch import Layout
 from riskdiff.errors import InputError
 from riskdiff.networks.base import Backbone, LevelEmbedding, zeroed
+from riskdiff.observation.batch import Layout
 
 
 class Transformer(Backbone):

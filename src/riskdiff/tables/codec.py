@@ -8,13 +8,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from riskdiff.batch import Batch, Layout
+from riskdiff.columns import cells, risks
+from riskdiff.columns.categories import CategoryCoder
+from riskdiff.columns.kinds import infer_schema
+from riskdiff.columns.measures import DateCoder, NumberCoder
+from riskdiff.columns.schema import Column, Name, Schema, find
 from riskdiff.errors import DivergedError
-from riskdiff.tables import cells, risks
-from riskdiff.tables.categories import CategoryCoder
-from riskdiff.tables.inference import infer_schema
-from riskdiff.tables.measures import DateCoder, NumberCoder
-from riskdiff.tables.schema import Column, Name, Schema, find
+from riskdiff.observation.batch import Batch, Layout
 
 Coder = NumberCoder | CategoryCoder
 """Turns a column into floats (`read`, `write`), and those into cells (`encode`, `decode`)."""

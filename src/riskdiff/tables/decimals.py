@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from riskdiff.columns import cells
 from riskdiff.errors import InputError
-from riskdiff.tables import cells
 
 GROUPERS = "'’\u00a0\u202f"
 THOUSANDS = {".": f"[,{GROUPERS}]", ",": f"[.{GROUPERS}]"}

@@ -13,10 +13,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from riskdiff.columns import cells
+from riskdiff.columns.sizes import check_size
 from riskdiff.errors import InputError
-from riskdiff.tables import cells
 from riskdiff.tables.decimals import respell_numbers
-from riskdiff.tables.limits import check_size
 
 PARQUET = (".parquet", ".pq")
 DELIMITERS = ("\t", ";", "|", ",")

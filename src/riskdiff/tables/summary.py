@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from riskdiff.tables import cells, risks
-from riskdiff.tables.categories import CategoryCoder
+from riskdiff.columns import cells, risks
+from riskdiff.columns.categories import CategoryCoder
 from riskdiff.tables.codec import Coder, TableCodec
 
 SENTINELS = (-99999, -9999, -999, -99, 999, 9999, 99999)

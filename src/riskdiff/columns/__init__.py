@@ -1,0 +1,1 @@
+"""A column's kind, scale and spelling, shared by tables and series."""

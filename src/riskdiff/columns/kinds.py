@@ -1,0 +1,194 @@
+"""Work out what each column is. Where the cells leave room for doubt, stop and ask."""
+
+import json
+import re
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_bool_dtype
+from pandas.tseries.api import guess_datetime_format
+
+from riskdiff.columns import cells, risks
+from riskdiff.columns.scale import trusted
+from riskdiff.columns.schema import Column, Name, Schema, find
+from riskdiff.columns.sizes import check_size
+from riskdiff.errors import InputError
+
+BOOLEANS = ({"true", "false"}, {"yes", "no"})
+FEW = 20
+"""A column with no more distinct values than this is not an id, unless none of them repeats."""
+
+SHORT_DATES = {"/": r"\d\d?/\d\d?/\d\d", ".": r"\d\d\.\d\d\.\d\d"}
+"""Spreadsheets write years of two digits, for which pandas guesses no format."""
+
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^id[\W_]|^unnamed: \d+$|^index$)|[a-z](Id|ID)$|#$")
+SERIAL_NAME = re.compile(r"(?i)(^|[\W_])(no|nr|number|key|code|serial|mrn|row)\.?$")
+DRESSED_NUMBER = r"[^0-9A-Za-z]{0,3}[0-9]+(?:[.,][0-9]+|[ ,.][0-9]{3})*[^0-9]{0,6}"
+"""A number with a currency, a unit, brackets or a bound: $12, 12.5 kg, (3), <0.1."""
+
+
+def infer_schema(frame: pd.DataFrame, stated: Schema | None = None) -> Schema:
+    """Complete what the user stated, if anything, from the table."""
+    check_frame(frame)
+    columns = {name: Column(name) for name in frame.columns}
+    for column in stated.columns if stated else ():
+        name = _in_table(column.name, frame)
+        risk = column.risk and tuple(_in_table(source, frame) for source in column.risk)
+        columns[name] = replace(column, name=name, risk=risk)
+    spare = {name for name, column in columns.items() if column.kind is None}
+    for name, column in columns.items():
+        if column.risk is None:
+            columns[name] = replace(column, risk=risks.conventional(name, spare))
+    holding_risk = {source for column in columns.values() for source in column.risk or ()}
+    data = [column for name, column in columns.items() if name not in holding_risk]
+    schema = Schema(tuple(_complete(column, frame) for column in data))
+    if not schema.modelled:
+        raise InputError(
+            "No column is left to model: each is empty, an id or free text. "
+            "To keep one, state its kind in a --schema file."
+        )
+    return schema
+
+
+def check_frame(frame: pd.DataFrame) -> None:
+    check_size(*frame.shape)
+    for name in frame.columns:
+        if not isinstance(name, str | int):
+            raise InputError(f"The column name {name!r} is not text or an integer. Rename it.")
+    if (repeated := frame.columns.map(str).duplicated()).any():
+        raise InputError(f"Two columns are named {frame.columns[repeated][0]!r}. Rename one.")
+
+
+def _in_table(name: Name, frame: pd.DataFrame) -> Name:
+    return find(name, frame.columns, f"The schema names {name!r}, which is not in the table.")
+
+
+def _complete(column: Column, frame: pd.DataFrame) -> Column:
+    series = frame[column.name]
+    if column.kind is None:
+        return _infer(column, frame)
+    if column.kind == "date" and not column.date_format and series.dtype.kind != "M":
+        return replace(column, date_format=_date_format(series, cells.text(series, column.missing)))
+    return column
+
+
+def _infer(column: Column, frame: pd.DataFrame) -> Column:
+    series = frame[column.name]
+    if series.isna().all():
+        return replace(column, kind="ignore")
+    if is_bool_dtype(series):
+        return replace(column, kind="boolean")
+    if series.dtype.kind == "M":
+        return replace(column, kind="date")
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return replace(column, kind="category")
+    if cells.holds_numbers(series):
+        return replace(column, kind=_number_kind(column, frame))
+
+    text = cells.text(series, column.missing)
+    distinct = text.dropna().drop_duplicates()
+    if distinct.empty:
+        return replace(column, kind="ignore")
+    if len(distinct) <= FEW and any(set(distinct.str.lower()) <= words for words in BOOLEANS):
+        return replace(column, kind="boolean")
+    is_code = cells.matches(distinct, "0[0-9]+").any() and not distinct.str.contains(r"\.").any()
+    if not is_code and cells.matches(distinct, cells.NUMBER).all():
+        return replace(column, kind=_number_kind(column, frame))
+    if not is_code:
+        if date_format := column.date_format or _date_format(series, text):
+            return replace(column, kind="date", date_format=date_format)
+        _refuse_spoilt_numbers(series, text, distinct)
+    return replace(column, kind="ignore" if _is_id_or_prose(text, distinct) else "category")
+
+
+def _number_kind(column: Column, frame: pd.DataFrame) -> str:
+    values = cells.numbers(frame[column.name], column.missing)
+    risk = risks.stated(frame, replace(column, kind="real"), column.risk or ())
+    known = ~np.isnan(values)
+    if not known.any():
+        return "ignore"
+    values, risk = values[known], np.nan_to_num(risk[known])
+    if (trusted(values, risk) % 1).any():
+        return "real"
+    if not risk.any() and _is_numeric_id(str(column.name), values):
+        return "ignore"
+    return "integer" if np.abs(values).max() < 2**53 else "real"
+
+
+def _is_numeric_id(name: str, values: np.ndarray) -> bool:
+    distinct = np.unique(values)
+    unique = len(distinct) == len(values)
+    if ID_NAME.search(name) and (unique or len(distinct) > FEW):
+        return True
+    serial = np.ptp(distinct) == len(values) - 1 or SERIAL_NAME.search(name)
+    counts_rows = unique and len(values) > FEW and serial
+    # "kepid" is an id and "uric_acid" is not: the bare ending counts only with long numbers.
+    catalogue = name.lower().endswith("id") and distinct[0] >= 10_000 and len(distinct) > FEW
+    return bool(counts_rows or catalogue)
+
+
+def _is_id_or_prose(text: pd.Series, distinct: pd.Series) -> bool:
+    if len(distinct) <= FEW:
+        return len(distinct) == text.count() > 2
+    named_id = ID_NAME.search(str(text.name)) is not None
+    prose = distinct.str.len().mean() > 60 or distinct.str.count(" ").mean() >= 4
+    return named_id or prose or len(distinct) > text.count() / 2
+
+
+def _date_format(series: pd.Series, text: pd.Series) -> str | None:
+    """Return the one format that reads most of a column as dates, if there is one."""
+    distinct = text.dropna().drop_duplicates()
+    with warnings.catch_warnings(action="ignore"):  # pandas remarks on the order of day and month.
+        guesses = {
+            guess_datetime_format(cell, dayfirst=dayfirst)
+            for cell in distinct.iloc[:: len(distinct) // 20 + 1]
+            for dayfirst in (False, True)
+        }
+    formats = sorted(
+        guess
+        for guess in guesses
+        if guess and re.search("%[mbB]", guess) and "%Y" in guess and not re.match("%Y.?%d", guess)
+    )
+    for mark, pattern in SHORT_DATES.items():
+        if cells.matches(distinct, pattern).any():
+            formats += [f"%d{mark}%m{mark}%y", f"%m{mark}%d{mark}%y"]
+    if any(guess.startswith("%Y-%m-%d") for guess in formats):
+        formats.append("ISO8601")  # It also reads a mix of dates and times.
+    times = {guess: cells.parse_dates(distinct, guess) for guess in formats}
+    best = max(formats, key=lambda guess: times[guess].count(), default=None)
+    if best is None or times[best].count() < len(distinct) / 2:
+        return None
+    for other in formats:
+        if times[other].count() == times[best].count() and not times[other].equals(times[best]):
+            fix = _schema_line(series.name, f'date_format: "{best}"')
+            differing = distinct[(times[other] != times[best]).to_numpy()]
+            cells.refuse(series, text.isin(differing), f"could be {best} or {other}. Choose: {fix}")
+    return best
+
+
+def _refuse_spoilt_numbers(series: pd.Series, text: pd.Series, distinct: pd.Series) -> None:
+    """Stop at a column of numbers that stray cells or units would turn into a category."""
+    is_number = cells.matches(text, cells.NUMBER)
+    mostly_numbers = (
+        is_number.sum() >= text.count() / 2 or cells.matches(distinct, cells.NUMBER).mean() > 0.5
+    )
+    dressed = distinct[cells.matches(distinct, DRESSED_NUMBER)]
+    measured = len(dressed) > FEW / 2 or dressed.str.contains("[0-9][.,][0-9]|[$€£%]").any()
+    if mostly_numbers or (measured and len(dressed) >= 0.8 * len(distinct)):
+        bad = (text.notna() & ~is_number).to_numpy(dtype=bool)
+        gap = json.dumps(text[bad].iloc[0][:60], ensure_ascii=False)
+        header = " If this line holds the column names, pass its number as --header-line."
+        cells.refuse(
+            series,
+            bad,
+            "is not a plain number, though the column seems to hold numbers. Correct it, or "
+            f"{_schema_line(series.name, 'kind: category')} (or `kind: ignore`, or "
+            f"`missing: [{gap}]`).{header if bad[:5].any() else ''}",
+        )
+
+
+def _schema_line(name: Name, setting: str) -> str:
+    quoted = json.dumps(name, ensure_ascii=False)
+    return f"pass --schema a file with `columns: {{{quoted}: {{{setting}}}}}`"

@@ -1,0 +1,170 @@
+"""Coders for the columns that are measured: numbers and dates."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype, pandas_dtype
+
+from riskdiff.columns import cells
+from riskdiff.columns.scale import ENOUGH_EXACT, Scale, count_decimals, trusted
+from riskdiff.columns.schema import Column
+from riskdiff.errors import InputError
+
+MAX_GRID = 12
+ZERO_SHARE = 0.03
+UNIT_DAYS = {"Y": 365.2425, "M": 365.2425 / 12, "D": 1, "h": 1 / 24, "m": 1 / 1440, "s": 1 / 86400}
+UNIT_DAYS |= {"ms": 1e-3 / 86400, "us": 1e-6 / 86400}
+
+
+@dataclass(frozen=True)
+class NumberCoder:
+    """One cell for the value and, in a column with many exact zeros, one that flags them."""
+
+    column: Column
+    dtype: str
+    scale: Scale
+    grid: list[float] | None = None
+    """The only values there are, in a column that repeats a few."""
+    least_nonzero: float | None = None
+    """The smallest magnitude besides zero, in a column with a flag."""
+    only_zeros_exact: bool = False
+
+    @classmethod
+    def fit(cls, column: Column, series: pd.Series, risks: np.ndarray) -> Self:
+        values, risks = _observed(column, cells.numbers(series, column.missing), risks)
+        sure, exact = trusted(values, risks), values[risks == 0]
+        dtype = "int64" if column.kind == "integer" else "float64"
+        if cells.holds_numbers(series) and (column.kind == "integer" or series.dtype.kind == "f"):
+            dtype = str(series.dtype)
+        # Whole values in a column that is stated to be real are not rounded.
+        decimals = count_decimals(sure, 1e-7 if dtype.lower() == "float32" else 1e-15) or None
+        scale = Scale.fit(values, risks, 0 if column.kind == "integer" else decimals)
+
+        distinct, counts = np.unique(values, return_counts=True)
+        few = len(distinct) <= MAX_GRID and counts.mean() >= 10
+        if not risks.any() and (few or len(distinct) == 1):
+            return cls(column, dtype, scale, grid=scale.round(distinct).tolist())
+
+        only_zeros_exact = bool(np.count_nonzero(exact) < ENOUGH_EXACT and risks.any())
+        zeros = np.count_nonzero(exact == 0)
+        many_zeros = zeros >= max(5, ZERO_SHARE * len(values if only_zeros_exact else exact))
+        zero_width = np.ptp(scale.encode(np.array([-0.5, 0.5]) * scale.step))
+        # On a coarse scale, rounding alone brings the zeros back.
+        if many_zeros and zero_width < 0.2 and sure.any():
+            least = float(np.abs(sure[sure != 0]).min())
+            return cls(column, dtype, scale, None, least, only_zeros_exact)
+        return cls(column, dtype, scale)
+
+    @property
+    def width(self) -> int:
+        return 1 if self.least_nonzero is None else 2
+
+    @property
+    def risk_unit(self) -> float:
+        """The size of a value's unit in the units of its risk."""
+        return 1.0
+
+    def read(self, series: pd.Series) -> np.ndarray:
+        return cells.numbers(series, self.column.missing)
+
+    def write(self, values: np.ndarray) -> pd.Series:
+        return pd.Series(values).astype(self.dtype)
+
+    def can_write(self, value: float) -> bool:
+        try:
+            with np.errstate(all="ignore"):
+                return bool(np.isclose(self.read(self.write(np.array([value])))[0], value))
+        except (OverflowError, TypeError, ValueError):
+            return False
+
+    def encode(self, values: np.ndarray, risks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        x = [self.scale.encode(values)]
+        risk = [self.scale.encode_risk(values, risks / self.risk_unit)]
+        if self.least_nonzero is not None:
+            x.append(np.where(values == 0, 1.0, -1.0))
+            # Noise hides whether the true value is zero, unless zeros never have any.
+            risk.append(np.where((risks == 0) | self.only_zeros_exact, 0, np.inf))
+        return np.stack(x, axis=1), np.stack(risk, axis=1)
+
+    def decode(self, x: np.ndarray) -> np.ndarray:
+        values = self.scale.decode(x[:, 0])
+        if self.grid is not None:
+            grid = np.array(self.grid)
+            knots = self.scale.encode(grid)
+            return grid[np.searchsorted((knots[1:] + knots[:-1]) / 2, x[:, 0])]
+        if self.least_nonzero is not None:
+            nonzero = self.least_nonzero * (1 if self.scale.high > 0 else -1)
+            return np.where(x[:, 1] > 0, 0.0, np.where(values == 0, nonzero, values))
+        return values
+
+    def widened(self, values: np.ndarray, risks: np.ndarray) -> Self:
+        return replace(self, scale=self.scale.widened(values, risks / self.risk_unit))
+
+    def state(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key != "column"}
+
+    @classmethod
+    def from_state(cls, column: Column, state: dict[str, Any]) -> Self:
+        return replace(cls(column, **state), scale=Scale(**state["scale"]))
+
+
+@dataclass(frozen=True)
+class DateCoder(NumberCoder):
+    """Counts the coarsest unit of time that writes every date. Risks are in days."""
+
+    unit: str = "D"
+
+    @classmethod
+    def fit(cls, column: Column, series: pd.Series, risks: np.ndarray) -> Self:
+        times = cells.dates(series, column.date_format, column.missing)
+        seen = times[~np.isnat(times)]
+        unit = next(u for u in UNIT_DAYS if (seen.astype(f"datetime64[{u}]") == seen).all())
+        values, risks = _observed(column, _count(times, unit), risks / UNIT_DAYS[unit])
+        dtype = "date" if infer_dtype(series) == "date" else str(series.dtype)
+        return cls(column, dtype, Scale.fit(values, risks, 0), unit=unit)
+
+    @property
+    def risk_unit(self) -> float:
+        return UNIT_DAYS[self.unit]
+
+    def read(self, series: pd.Series) -> np.ndarray:
+        return _count(cells.dates(series, self.column.date_format, self.column.missing), self.unit)
+
+    def position(self, date: Any) -> float:
+        """Return the value of an ISO date or timestamp: whole only if the unit can hold it."""
+        time = cells.dates(pd.Series([date]), "ISO8601")
+        start = time.astype(f"datetime64[{self.unit}]")
+        return _count(time, self.unit)[0] + (0.0 if start == time else 0.5)
+
+    def write(self, values: np.ndarray) -> pd.Series:
+        return self.write_as(values, self.dtype)
+
+    def times(self, values: np.ndarray) -> np.ndarray:
+        """Return datetime64[us] values, with NaT for a gap."""
+        return values.round().astype(f"datetime64[{self.unit}]").astype("datetime64[us]")
+
+    def write_as(self, values: np.ndarray, dtype: str) -> pd.Series:
+        """Return dates or timestamps if `dtype` is a type of them, and otherwise text."""
+        times = pd.Series(self.times(values))
+        if dtype == "date":
+            return times.dt.date
+        if dtype.startswith("datetime64"):
+            zone = getattr(pandas_dtype(dtype), "tz", None)
+            summer = np.ones(len(times), dtype=bool)
+            return times.dt.tz_localize(zone, summer, nonexistent="shift_forward").astype(dtype)
+        if self.column.date_format in (None, "ISO8601"):
+            return times.astype(str)
+        return times.dt.tz_localize("UTC").dt.strftime(self.column.date_format)
+
+
+def _count(times: np.ndarray, unit: str) -> np.ndarray:
+    return np.where(np.isnat(times), np.nan, times.astype(f"datetime64[{unit}]").astype(np.int64))
+
+
+def _observed(column: Column, values: np.ndarray, risks: np.ndarray) -> tuple[np.ndarray, ...]:
+    known = ~np.isnan(values)
+    if not known.any():
+        raise InputError(f"Column {column.name!r} is empty. Give it `kind: ignore` in the schema.")
+    return values[known], risks[known]

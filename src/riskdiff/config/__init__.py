@@ -1,6 +1,0 @@
-"""From overrides to a config, and on to a trained method. Importing it loads no torch."""
-
-from riskdiff.config.assembly import Pieces, build, make, train
-from riskdiff.config.composer import Composer, Composition, compose
-
-__all__ = ["Composer", "Composition", "Pieces", "build", "compose", "make", "train"]

@@ -1,0 +1,222 @@
+"""What every source shares: merging items, dropping bad readings and choosing the variables.
+
+All of it runs in DuckDB, in one pass over the source and in bounded memory.
+"""
+
+import json
+import logging
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+import duckdb
+import pandas as pd
+import pyarrow.parquet as pq
+import torch
+
+from riskdiff.data.clinical.cache import cached
+from riskdiff.data.clinical.signals import Item
+from riskdiff.errors import InputError
+from riskdiff.series.grid import Clock, check_size
+
+log = logging.getLogger(__name__)
+
+MEMORY_LIMIT = "700MB"
+"""Past this, DuckDB spills to disk."""
+
+REASONS = {
+    "flagged": "flagged as errors",
+    "not finite": "without a number",
+    "implausible": "outside the plausible range",
+    "no stay": "outside every stay",
+    "early": "before hour 0",
+    "late": "at or after hour {hours:g}",
+}
+
+
+class Source(Protocol):
+    def attach(self, db: duckdb.DuckDBPyConnection) -> None:
+        """Define `stays(id, person)` and `readings(id, time, item, value, value_err, flagged)`.
+
+        Time is in hours. `id` is null for a reading outside every stay, and `value` for text.
+        If there is an item table, it is in `items`.
+        """
+
+
+class FileSource(Source, Protocol):
+    @property
+    def files(self) -> list[Path]: ...
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which readings to keep."""
+
+    clock: Clock
+    variables: int | list[str] | None = None
+    """So many of the highest variance, these, or all."""
+    min_share: float = 0.0
+    """The share of stays that must have a variable for it to be ranked by variance."""
+    items: list[Item] | None = None
+    """Without an item table, each item is a variable and each number is plausible."""
+
+
+@dataclass(frozen=True)
+class Cohort:
+    events: pd.DataFrame
+    """id, person, time, variable, value and value_err, sorted by id."""
+    variables: list[str]
+    notes: list[str]
+    """What was left out, for the user."""
+
+
+def extract(source: Source, selection: Selection) -> Cohort:
+    with _database() as db:
+        variables, notes = _select(db, source, selection)
+        return Cohort(db.table("events").df(), variables, notes)
+
+
+def extract_cached(source: FileSource, selection: Selection) -> Path:
+    """Return the folder that holds the extraction of these files, for `read_cohort`."""
+    inputs = [type(source).__name__, source.files, asdict(selection)]
+    return cached("cohort", inputs, partial(_write_cohort, source, selection))
+
+
+def read_cohort(folder: Path) -> Cohort:
+    with pq.ParquetFile(folder / "events.parquet", read_dictionary=["variable"]) as file:
+        # A column at a time, since Arrow's table and the frame would otherwise both be held whole.
+        columns = {name: file.read([name])[name].to_pandas() for name in file.schema.names}
+    events = pd.DataFrame(columns, copy=False)
+    return Cohort(events, **json.loads((folder / "cohort.json").read_text()))
+
+
+def _write_cohort(source: FileSource, selection: Selection, folder: Path) -> None:
+    megabytes = sum(file.stat().st_size for file in source.files) / 1e6
+    log.info("Extracting %.0f MB from %s. Later runs reuse it.", megabytes, source.files[0].parent)
+    folder.mkdir()
+    try:
+        with _database(spill_into=folder) as db:
+            variables, notes = _select(db, source, selection)
+            db.table("events").write_parquet(str(folder / "events.parquet"))
+    except (duckdb.DataError, duckdb.ProgrammingError, duckdb.IOException) as error:
+        raise InputError(
+            f"Cannot read the files in {source.files[0].parent}: {str(error).splitlines()[0]}\n"
+            "Check that they are whole, and laid out as their publisher gives them."
+        ) from error
+    (folder / "cohort.json").write_text(json.dumps({"variables": variables, "notes": notes}))
+
+
+@contextmanager
+def _database(spill_into: Path | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+    with tempfile.TemporaryDirectory(dir=spill_into) as scratch:
+        config = {
+            "memory_limit": MEMORY_LIMIT,
+            "temp_directory": scratch,
+            "threads": str(torch.get_num_threads()),  # this job's share of the cores
+            "preserve_insertion_order": "false",
+            # DuckDB takes a gzipped file for a few rows, and would hold it in a join's hash table.
+            # So joins stay as written: the readings stream on the left.
+            "disabled_optimizers": "join_order,build_side_probe_side",
+        }
+        with duckdb.connect(config=dict(config)) as db:
+            db.execute(f"SET enable_progress_bar = {sys.stdout.isatty()}")
+            yield db
+
+
+def _select(
+    db: duckdb.DuckDBPyConnection, source: Source, selection: Selection
+) -> tuple[list[str], list[str]]:
+    """Define the view `events`, and return its variables and the notes."""
+    if selection.items is not None:
+        db.from_df(pd.DataFrame(selection.items)).create("items")
+    source.attach(db)
+    _judge(db, selection)
+    notes = _count_drops(db, selection.clock)
+    found = db.sql("""
+        SELECT variable, var_pop(value) AS variance, count(DISTINCT id) AS stays
+        FROM judged WHERE dropped IS NULL GROUP BY variable ORDER BY variable
+    """).df()
+    if found.empty:
+        raise InputError(" ".join(["No reading can be used.", *notes, "Time must be in hours."]))
+    (stays,) = db.sql("SELECT count(*) FROM stays").fetchall()[0]
+    variables = _choose(found.set_index("variable"), stays, selection)
+    db.execute("CREATE TABLE chosen AS SELECT unnest(?) AS variable", [variables])
+    db.execute("""
+        CREATE VIEW kept AS
+        FROM judged SEMI JOIN chosen USING (variable) WHERE dropped IS NULL;
+        CREATE VIEW events AS
+        SELECT id, person, time, variable, value, value_err
+        FROM kept JOIN stays USING (id) ORDER BY id, time, variable, value
+    """)
+    (read,) = db.sql("SELECT count(DISTINCT id) FROM kept").fetchall()[0]
+    check_size(read, len(variables), selection.clock)
+    if read < stays:
+        notes.append(f"Left out {stays - read:,} of {stays:,} series, which have no reading.")
+    return variables, notes
+
+
+def _judge(db: duckdb.DuckDBPyConnection, selection: Selection) -> None:
+    """Make the table `judged`: converted readings, each with any reason to drop it."""
+    if selection.items is None:
+        converted = "SELECT *, item AS variable, true AS plausible FROM readings"
+    else:
+        # Rounding removes the noise of conversions and of single-precision sources.
+        converted = """
+            SELECT *, value BETWEEN low AND high AS plausible FROM (
+                SELECT * REPLACE (
+                    round(if(value > above, (value - subtract) / divide, value), 4) AS value
+                )
+                FROM readings JOIN items USING (item)
+            )
+        """
+    db.execute(f"CREATE TYPE reason AS ENUM {tuple(REASONS)}")
+    db.execute(
+        f"""
+        CREATE TABLE judged AS
+        SELECT id, time, variable, value, value_err, CASE
+            WHEN flagged THEN 'flagged'::reason
+            WHEN value IS NULL OR NOT isfinite(value) THEN 'not finite'::reason
+            WHEN NOT plausible THEN 'implausible'::reason
+            WHEN id IS NULL OR time IS NULL THEN 'no stay'::reason
+            WHEN time < 0 THEN 'early'::reason
+            WHEN time >= ? THEN 'late'::reason
+        END AS dropped
+        FROM ({converted})
+        """,
+        [selection.clock.hours],
+    )
+
+
+def _count_drops(db: duckdb.DuckDBPyConnection, clock: Clock) -> list[str]:
+    counts = dict(db.sql("SELECT dropped, count(*) FROM judged GROUP BY dropped").fetchall())
+    drops = [
+        f"{counts[reason]:,} {text.format(hours=clock.hours)}"
+        for reason, text in REASONS.items()
+        if reason in counts
+    ]
+    return [f"Of {sum(counts.values()):,} readings, dropped {', '.join(drops)}."] if drops else []
+
+
+def _choose(found: pd.DataFrame, stays: int, selection: Selection) -> list[str]:
+    wanted = selection.variables
+    if wanted is None:
+        return found.index.tolist()
+    if isinstance(wanted, int):
+        common = found[found["stays"] >= selection.min_share * stays]
+        if len(common) < wanted:
+            raise InputError(
+                f"data.variables asks for {wanted}, but {len(common)} are read in "
+                f"{selection.min_share:.0%} of the series. Lower it or data.min_share."
+            )
+        return common["variance"].nlargest(wanted).index.tolist()
+    if unknown := [name for name in wanted if name not in found.index]:
+        raise InputError(
+            f"data.variables names {unknown[0]!r}, which has no usable reading. "
+            f"Choose from: {', '.join(found.index[:100])}."
+        )
+    return wanted

@@ -1,0 +1,1 @@
+"""SDEs, scores, samplers and guidance."""

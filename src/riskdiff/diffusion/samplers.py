@@ -1,0 +1,88 @@
+"""Solvers of the reverse process. Each carries prior noise to data, given any score."""
+
+import math
+from abc import ABC, abstractmethod
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from riskdiff.diffusion.score import Score
+from riskdiff.diffusion.sde import SDE
+from riskdiff.errors import InputError
+
+
+class Sampler(ABC):
+    def __init__(self, steps: int) -> None:
+        if steps < 2:
+            raise InputError(f"sampler.steps is {steps}; it must be at least 2.")
+        self.steps = steps
+
+    @torch.no_grad()
+    def __call__(self, score: Score, sde: SDE, noise: Tensor) -> Tensor:
+        """Return x(0), given standard normal `noise` of shape (rows, cells)."""
+        times = self.times(sde).to(noise)[:, None, None].expand(-1, len(noise), 1)
+        x = self.solve(score, sde, sde.prior_std * noise, times)
+        return sde.denoised(x, times[-1], score(x, times[-1]))
+
+    def times(self, sde: SDE) -> Tensor:
+        """Times from 1 to nearly 0, even in ln σ: thin directions fare as well as wide ones."""
+        top = sde.sigma(torch.tensor(1.0)).item()
+        return sde.time(torch.logspace(math.log10(top), math.log10(sde.sigma_floor), self.steps))
+
+    @abstractmethod
+    def solve(self, score: Score, sde: SDE, x: Tensor, times: Tensor) -> Tensor:
+        """Carry x from the first of `times` to the last."""
+
+
+class EulerMaruyama(Sampler):
+    """Algorithm 2."""
+
+    def times(self, sde: SDE) -> Tensor:
+        return torch.linspace(1, 1 / self.steps, self.steps)
+
+    def solve(self, score: Score, sde: SDE, x: Tensor, times: Tensor) -> Tensor:
+        for t, earlier in pairwise(times):
+            drift = sde.backward_drift(x, t, score(x, t))
+            eta = (t - earlier).sqrt() * torch.randn_like(x)
+            x = x - drift * (t - earlier) - sde.g(t) * eta
+        return x
+
+
+class ProbabilityFlow(Sampler):
+    """The ODE dx = (f·x − ½·g²·score) dt, by Heun's method.
+
+    It is solved as d(x/u)/dσ = −v·score, in which the linear drift is exact.
+    """
+
+    def solve(self, score: Score, sde: SDE, x: Tensor, times: Tensor) -> Tensor:
+        for t, earlier in pairwise(times):
+            step, start = sde.sigma(earlier) - sde.sigma(t), x / sde.u(t)
+            slope = -sde.v(t) * score(x, t)
+            guess = sde.u(earlier) * (start + step * slope)
+            slope = (slope - sde.v(earlier) * score(guess, earlier)) / 2
+            x = sde.u(earlier) * (start + step * slope)
+        return x
+
+
+class Multistep(Sampler):
+    """The reverse SDE by DPM-Solver++(2M) (Lu et al., 2022): one call of the score a step.
+
+    A step heads for the denoised estimate at its middle, which it must extrapolate. The next call
+    allows interpolating it instead, so the step is then corrected at no cost.
+    """
+
+    def solve(self, score: Score, sde: SDE, x: Tensor, times: Tensor) -> Tensor:
+        last: tuple[Tensor, Tensor, Tensor, Tensor] | None = None
+        for t, earlier in pairwise(times):
+            step = (sde.sigma(t) / sde.sigma(earlier)).log()
+            start, share = x / sde.u(t), -(-2 * step).expm1()
+            denoised = target = sde.denoised(x, t, score(x, t))
+            if last is not None:
+                last_denoised, last_target, last_step, last_share = last
+                start = start + last_share * ((last_denoised + denoised) / 2 - last_target)
+                target = denoised + step / (2 * last_step) * (denoised - last_denoised)
+            last = denoised, target, step, share
+            spread = sde.v(earlier) * share.sqrt()
+            x = sde.u(earlier) * start.lerp(target, share) + spread * torch.randn_like(x)
+        return x

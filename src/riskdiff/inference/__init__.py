@@ -1,0 +1,1 @@
+"""Denoising and conditioning, for any codec and any model."""

@@ -1,0 +1,58 @@
+"""Rows that meet a condition."""
+
+import logging
+import math
+from collections.abc import Iterator
+
+import pandas as pd
+
+from riskdiff.diffusion.samplers import Sampler
+from riskdiff.errors import InputError
+from riskdiff.inference.conditions import Condition
+from riskdiff.methods.base import Method
+
+log = logging.getLogger(__name__)
+
+PILOT = 2048
+"""Draws in the first round, which shows how rare the condition is."""
+WORKABLE = 0.05
+AFFORDABLE = 50_000
+"""Plain rejection goes on if it keeps a `WORKABLE` share, or will end within this many draws."""
+HOPELESS = 0.002
+PATIENCE = 10_000
+"""Sampling stops if, after this many steered draws, it keeps a `HOPELESS` share."""
+
+
+def sample_given(
+    method: Method, sampler: Sampler, condition: Condition, n: int, chunk: int
+) -> Iterator[pd.DataFrame]:
+    """Yield n rows in all. Rejection is exact, so the draws are steered only to what is rare."""
+    test = condition.as_test()
+    evidence, bounds = test.evidence(), None
+    wanted, drawn, kept = n, 0, 0
+    while wanted:
+        if test.ranges:
+            size = math.ceil(1.2 * wanted * drawn / kept) + 16 if kept else PILOT
+        else:
+            size = wanted
+        size = min(size, chunk)
+        if bounds is None and evidence.gaps.all():
+            x = method.sample(sampler, size)
+        else:
+            x = method.sample_given(sampler, evidence.repeat(size), bounds)
+        rows = test.select(x)
+        drawn, kept = drawn + size, kept + len(rows)
+        if len(rows):
+            yield rows.head(wanted)
+        wanted = max(wanted - len(rows), 0)
+
+        steered = test is condition
+        if not steered and kept < WORKABLE * drawn and wanted * drawn > AFFORDABLE * kept:
+            log.info("Only %d of %d draws met the condition: steering towards it.", kept, drawn)
+            test, drawn, kept = condition, 0, 0
+            evidence, bounds = test.evidence(), test.bounds() if test.ranges else None
+        elif wanted and steered and drawn >= PATIENCE and kept < HOPELESS * drawn:
+            raise InputError(
+                f"The model finds the condition all but impossible: {kept} of {drawn:,} draws "
+                "that were steered towards it met it. Widen the ranges, or drop one."
+            )

@@ -1,0 +1,168 @@
+"""What `given` asks of a row: as evidence for the model, and as a test of its draws."""
+
+import re
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from riskdiff.columns.categories import CategoryCoder
+from riskdiff.columns.measures import DateCoder, NumberCoder
+from riskdiff.columns.schema import Name, find
+from riskdiff.errors import InputError
+from riskdiff.observation.batch import Batch, Bounds
+from riskdiff.tables.codec import TableCodec
+
+COLON_BETWEEN_DATES = re.compile(r"^:|:(?=\s*(?:\d{4}-|$))")
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Exact values and closed ranges, as each column's coder reads them."""
+
+    codec: TableCodec
+    values: dict[Name, float]
+    ranges: dict[Name, tuple[float, float]]
+
+    @classmethod
+    def parse(cls, codec: TableCodec, given: Mapping[Name, Any]) -> Self:
+        values, ranges = {}, {}
+        for key, wish in given.items():
+            name = find(key, codec.coders, f"The model has no column {key!r}.")
+            coder = codec.coders[name]
+            if isinstance(coder, CategoryCoder):
+                values[name] = _level(coder, wish)
+                continue
+            low, high = _edges(coder, wish)
+            if low == high:
+                values[name] = _exact(coder, low)
+            else:
+                ranges[name] = _attainable(coder, low, high, wish)
+        # A range that leaves one value is better served as evidence.
+        values |= {name: low for name, (low, high) in ranges.items() if low == high}
+        return cls(codec, values, {name: r for name, r in ranges.items() if name not in values})
+
+    def as_test(self) -> Self:
+        """Return the same condition, with each value that a draw can hit as a range of one."""
+        hits = {
+            name: (value, value)
+            for name, value in self.values.items()
+            if isinstance(coder := self.codec.coders[name], CategoryCoder)
+            or coder.scale.decimals == 0
+        }
+        values = {name: value for name, value in self.values.items() if name not in hits}
+        return replace(self, values=values, ranges=self.ranges | hits)
+
+    def evidence(self) -> Batch:
+        """Return one row, in which what is not given is a gap."""
+        known = {name: (np.array([value]), np.zeros(1)) for name, value in self.values.items()}
+        row = self.codec.encode_values(known, rows=1)
+        for name, (low, high) in self.ranges.items():
+            coder, span = self.codec.coders[name], self.codec.spans[name]
+            if isinstance(coder, NumberCoder) and coder.width == 2 and not low <= 0 <= high:
+                row.x[:, span.stop - 1], row.risk[:, span.stop - 1] = -1, 0  # It is not zero.
+        return row
+
+    def bounds(self) -> Bounds:
+        """Return the box of the encoded rows that decode into the ranges."""
+        box = torch.tensor([[-torch.inf], [torch.inf]]).repeat(1, self.codec.layout.cells)
+        for name, (low, high) in self.ranges.items():
+            coder = self.codec.coders[name]
+            assert isinstance(coder, NumberCoder)
+            scale = coder.scale
+            # Whatever lies beyond the support decodes to its edge.
+            low = low - scale.step / 2 if low > scale.low else -np.inf
+            high = high + scale.step / 2 if high < scale.high else np.inf
+            box[:, self.codec.spans[name].start] = torch.tensor(scale.encode(np.array([low, high])))
+        return Bounds(*box)
+
+    def select(self, x: Tensor) -> pd.DataFrame:
+        """Decode draws that were made given the evidence, and keep those within the ranges."""
+        values, inside = self.codec.decode_values(x), np.ones(len(x), dtype=bool)
+        for name, (low, high) in self.ranges.items():
+            inside &= (low <= values[name]) & (values[name] <= high)
+        # A float32 cell cannot carry every digit of the value that it was conditioned on.
+        values |= {name: np.full(len(x), value) for name, value in self.values.items()}
+        return self.codec.write({name: column[inside] for name, column in values.items()})
+
+
+def _level(coder: CategoryCoder, wish: Any) -> float:
+    name = coder.column.name
+    if not pd.api.types.is_scalar(wish):
+        raise InputError(f"{name!r} is a category: give one level, not {wish!r}.")
+    position = coder.read(pd.Series([wish], dtype=object))[0]
+    if position >= 0:
+        return position
+    levels = [str(level) for level in coder.levels]
+    return levels.index(str(find(wish, levels, f"{name!r} has no level {wish!r}.")))
+
+
+def _edges(coder: NumberCoder, wish: Any) -> tuple[float, float]:
+    """Read a value, a pair or "low:high". An edge that is None or empty is open."""
+    name, parts = coder.column.name, wish if isinstance(wish, tuple | list) else [wish]
+    if isinstance(wish, str):
+        parts = COLON_BETWEEN_DATES.split(wish) if isinstance(coder, DateCoder) else wish.split(":")
+    try:
+        if len(parts) == 1 and not isinstance(wish, tuple | list):
+            return (value := _value(coder, parts[0])), value
+        low, high = (
+            open_edge if part in (None, "", open_edge) else _value(coder, part)
+            for part, open_edge in zip(parts, (-np.inf, np.inf), strict=True)
+        )
+    except (TypeError, ValueError):
+        form = "a date (2024-01-31)" if isinstance(coder, DateCoder) else "a number"
+        raise InputError(
+            f"{name!r} must be given {form} or a range of two, not {wish!r}."
+        ) from None
+    if low > high:
+        raise InputError(f"The range {wish!r} for {name!r} is empty. Put its low end first.")
+    return low, high
+
+
+def _value(coder: NumberCoder, wish: Any) -> float:
+    value = coder.position(wish) if isinstance(coder, DateCoder) else float(wish)
+    if not np.isfinite(value):
+        raise ValueError(wish)
+    return value
+
+
+def _exact(coder: NumberCoder, value: float) -> float:
+    name, scale = coder.column.name, coder.scale
+    if scale.decimals == 0 and value % 1:
+        raise InputError(f"The value given for {name!r} is finer than any that it holds. Round it.")
+    if not scale.low <= value <= scale.high:
+        if scale.low == scale.high or not coder.can_write(value):
+            raise InputError(f"No row can have that value of {name!r}: {_support(coder)}.")
+        warnings.warn(
+            f"The value given for {name!r} is outside the data: {_support(coder)}. "
+            "The other columns are extrapolated.",
+            stacklevel=1,
+        )
+    return value
+
+
+def _attainable(coder: NumberCoder, low: float, high: float, wish: Any) -> tuple[float, float]:
+    """Narrow a range to the least and the greatest value in it that a sample can have."""
+    scale = coder.scale
+    low, high = max(low, scale.low), min(high, scale.high)
+    if coder.grid is not None:
+        inside = [value for value in coder.grid if low <= value <= high]
+    else:
+        near = scale.round(np.add.outer([low, high], [-scale.step, 0, scale.step]).ravel())
+        inside = near[(low <= near) & (near <= high)].tolist()
+    if not inside:
+        raise InputError(
+            f"No value of {coder.column.name!r} lies in the range {wish!r}: {_support(coder)}. "
+            "Widen the range."
+        )
+    return min(inside), max(inside)
+
+
+def _support(coder: NumberCoder) -> str:
+    low, high = coder.write(np.array([coder.scale.low, coder.scale.high]))
+    return f"its values run from {low} to {high}"

@@ -1,0 +1,1 @@
+"""Configs, training, a run's folder, sweeps and tracking."""

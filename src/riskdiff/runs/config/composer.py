@@ -1,0 +1,116 @@
+"""Composes configs without Hydra's global instance, which may belong to the calling program."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.core.utils import setup_globals
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+from riskdiff.errors import InputError
+from riskdiff.runs.config.locator import CONF, EXPERIMENTS
+from riskdiff.runs.config.mistakes import check_numbers, check_values, explained
+
+GROUPS = (
+    "data",
+    "method",
+    "sde",
+    "backbone",
+    "noise",
+    "corruption",
+    "sampler",
+    "trainer",
+    "logger",
+    "experiment",
+)
+
+
+class Composition(NamedTuple):
+    cfg: DictConfig
+    """What a run is built from."""
+    hydra: DictConfig
+    """Where runs go and how they are launched."""
+
+    @property
+    def choices(self) -> dict[str, str | None]:
+        """The option taken in each group."""
+        return {group: self.hydra.runtime.choices.get(group) for group in GROUPS}
+
+
+class Composer:
+    """The built-in options and experiments, and those in a user's `config_dir`."""
+
+    def __init__(self, config_dir: Path | None = None) -> None:
+        if not OmegaConf.has_resolver("now"):
+            setup_globals()
+        for file in EXPERIMENTS.glob("*.yaml"):
+            with explained():
+                node = OmegaConf.load(file)
+            ConfigStore.instance().store(file.stem, node, group="experiment", package="_global_")
+        search_path = create_config_search_path(str(CONF))
+        self.code_dirs: list[Path] = []
+        """Where the modules of a user's own `_target_`s are looked for, after Python's own path."""
+        if config_dir is not None:
+            self.code_dirs = [config_dir.resolve(), Path.cwd()]
+            _check_config_dir(config_dir)
+            last = SearchPathQuery(provider="schema")
+            search_path.prepend("command-line", f"file://{config_dir.resolve()}", anchor=last)
+        self.loader = ConfigLoaderImpl(search_path)
+
+    def parse(self, overrides: Sequence[str]) -> list[Override]:
+        with explained():
+            return OverridesParser.create(self.loader).parse_overrides(list(overrides))
+
+    def load(self, overrides: Sequence[str]) -> DictConfig:
+        """Compose a config that still has its `hydra` node."""
+        lines = [self._checked(override) for override in self.parse(overrides)]
+        with explained(self.loader, lines):
+            return self.loader.load_configuration("config", lines, RunMode.RUN)
+
+    def _checked(self, override: Override) -> str:
+        """A group takes one named option. Hydra users are used to typing `+experiment=`."""
+        group, line = override.key_or_group, str(override.input_line)
+        if group not in GROUPS or override.package or override.is_sweep_override():
+            return line
+        if override.is_delete() or not isinstance(override.value(), str):
+            options = ", ".join(self.loader.get_group_options(group))
+            raise InputError(f"{line} names no option of {group}. Choose from: {options}.")
+        return line.lstrip("+")
+
+    def compose(self, overrides: Sequence[str]) -> Composition:
+        cfg = self.load(overrides)
+        with open_dict(cfg):
+            hydra = cfg.pop("hydra")
+        with explained():
+            check_values(cfg)
+            check_numbers(cfg, self.loader, overrides)
+            injected = OmegaConf.select(cfg, "corruption.noise")
+            if isinstance(injected, str):
+                # `corruption.noise=NAME` names an option of the noise group.
+                with open_dict(cfg):
+                    cfg.corruption.noise = self.load([f"noise={injected}"]).noise
+        return Composition(cfg, hydra)
+
+
+def compose(overrides: Sequence[str] = ()) -> DictConfig:
+    """Return the config of one run."""
+    return Composer().compose(overrides).cfg
+
+
+def _check_config_dir(folder: Path) -> None:
+    if not folder.is_dir():
+        raise InputError(f"--config-dir {folder} is not a folder.")
+    for file in sorted(folder.rglob("*.yaml")):
+        if (CONF / file.relative_to(folder)).exists():
+            warnings.warn(
+                f"{file} is ignored, because a built-in option has its name. Rename it.",
+                stacklevel=3,
+            )

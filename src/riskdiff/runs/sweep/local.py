@@ -1,0 +1,94 @@
+"""Runs jobs side by side, each in a fresh fork of a server that has done the slow imports."""
+
+import gc
+import multiprocessing
+import os
+import signal
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from riskdiff.runs.sweep.devices import Slot, divide, usable_cores, visible_gpus
+from riskdiff.runs.sweep.job import Job
+from riskdiff.runs.sweep.plan import Sweep
+
+
+def launch_locally(sweep: Sweep, missing: Sequence[Job], at_once: int | None) -> Iterator[Job]:
+    """Yield each job as it ends, however it ends."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(_slow_imports(missing))
+    trainers = [job.config["trainer"] for job in sweep.jobs]
+    gpus = []
+    if any(trainer["accelerator"] != "cpu" for trainer in trainers):
+        # Asked of a fork, so that this process need not import torch too.
+        with ProcessPoolExecutor(1, context) as fork:
+            gpus = fork.submit(_in_environment, dict(os.environ), visible_gpus).result()
+    # Shares are those of the whole sweep, so that a job's threads, and with them the last bits of
+    # its sums, do not depend on how many jobs were left.
+    devices = max(trainer["devices"] for trainer in trainers)
+    free = divide(usable_cores(), gpus, jobs=len(sweep.jobs), devices=devices, at_once=at_once)
+
+    waiting = deque(missing)
+    running: dict[Any, tuple[BaseProcess, Job, Slot]] = {}
+    try:
+        while waiting or running:
+            while waiting and free:
+                job, slot = waiting.popleft(), free.pop(0)
+                environment = os.environ | slot.environment
+                process: BaseProcess = context.Process(
+                    target=_in_environment, args=(environment, _work, job, slot.threads)
+                )
+                process.start()
+                running[process.sentinel] = process, job, slot
+            for sentinel in wait(list(running)):
+                process, job, slot = running.pop(sentinel)
+                process.join()
+                if process.exitcode:
+                    job.write("failed", _describe_exit(process.exitcode))
+                process.close()
+                free.append(slot)
+                yield job
+    finally:
+        for process, _, _ in running.values():
+            process.kill()
+            process.join()
+
+
+def _slow_imports(jobs: Sequence[Job]) -> list[str]:
+    targets = {job.config[group]["_target_"] for job in jobs for group in ("data", "method")}
+    modules = [name.rpartition(".")[0] for name in targets if name.startswith("riskdiff.")]
+    # The first optimiser of a process imports torch._dynamo, which takes over a second.
+    return ["riskdiff.runs.sweep.run", "torch._dynamo", *modules]
+
+
+def _in_environment(environment: dict[str, str], function: Callable[..., Any], *args: Any) -> Any:
+    """A fork has the environment with which its server was started, which may be long ago."""
+    os.environ.clear()
+    os.environ.update(environment)
+    return function(*args)
+
+
+def _work(job: Job, threads: int) -> None:
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    from riskdiff.runs.sweep.run import run_in_sweep
+    from riskdiff.runs.training.trainer import exit_with_parent
+
+    gc.freeze()  # or the collector would walk, and so copy, all that the server imported
+    exit_with_parent()
+    torch.set_num_threads(threads)
+    threadpool_limits(threads)
+    job.folder.mkdir(parents=True, exist_ok=True)
+    with (job.folder / "log.txt").open("a") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+    run_in_sweep(job)
+
+
+def _describe_exit(code: int) -> str:
+    how = f"was stopped ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
+    return f"The job's process {how}. The same command resumes it."

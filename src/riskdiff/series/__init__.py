@@ -1,0 +1,1 @@
+"""Irregular readings, and their codec."""
