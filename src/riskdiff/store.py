@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Self
 
 import yaml
+from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 from safetensors.torch import load_model, save_model
 
@@ -17,13 +18,12 @@ from riskdiff.codec import Codec
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.errors import InputError
 from riskdiff.files import atomic
-from riskdiff.methods.base import Method
+from riskdiff.models import GenerativeModel
 from riskdiff.moved import current
-from riskdiff.runs.config import make
 from riskdiff.seeds import seeded
 from riskdiff.tables.codec import TableCodec
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "model.json"
 CONFIG = "config.yaml"
 CODEC = "codec.json"
@@ -34,6 +34,7 @@ FILES = {MANIFEST, CONFIG, CODEC, WEIGHTS, SCHEMA, REPORT}
 
 TRUSTED = (
     "riskdiff.methods.",
+    "riskdiff.models.",
     "riskdiff.networks.",
     "riskdiff.observation.noise.",
     "riskdiff.diffusion.sde.",
@@ -45,24 +46,53 @@ TRUSTED = (
 """The modules whose classes a model may name. None of them touches a file or the network."""
 
 
+MODELS = {
+    "Diffusion": "ScoreModel",
+    "Standard": "ScoreModel",
+    "CleanOnly": "ScoreModel",
+    "RiskSensitive": "ScoreModel",
+    "RiskConditional": "RiskConditionalModel",
+    "RiskRegressor": "RiskRegressorModel",
+    "RiskVariable": "RiskVariableModel",
+    "Posterior": "AmortisedModel",
+    "XD": "MixtureModel",
+}
+"""Format 1 names a method, and holds the weights of this model."""
+PARTS = ("sde", "noise", "backbone")
+
+
 @dataclass(frozen=True)
 class Saved:
-    cfg: DictConfig
-    method: Method
+    config: dict[str, Any]
+    """The nodes `model` and `sampler`. Nothing about the data."""
+    model: GenerativeModel
     sampler: Sampler
     codec: Codec
     report: str | None = None
 
+    @classmethod
+    def trained(
+        cls, cfg: DictConfig, method: Any, sampler: Sampler, codec: Codec, report: str | None = None
+    ) -> Self:
+        """Keep a method's model. A user's own method may change sampling, so is kept whole."""
+        config: Any = {
+            k: OmegaConf.to_container(cfg[k], resolve=True) for k in ("method", "sampler")
+        }
+        node, model, sizes = config["method"], method, method.model.sizes
+        if type(method).__module__.startswith("riskdiff.methods."):
+            model = method.model
+            node = dict.fromkeys(sizes) | _model_node(type(model).__name__, node)
+        node = _with_sizes(node, sizes)
+        return cls({"model": node, "sampler": config["sampler"]}, model, sampler, codec, report)
 
-def save(
-    folder: Path, cfg: DictConfig, method: Method, codec: Codec, report: str | None = None
-) -> None:
-    """Write the whole folder or nothing. Of the config it keeps nothing about the data."""
+
+def save(folder: Path, saved: Saved) -> None:
+    """Write the whole folder or nothing."""
     check_destination(folder)
-    config = {key: OmegaConf.to_container(cfg[key], resolve=True) for key in ("method", "sampler")}
+    config, model, codec, report = saved.config, saved.model, saved.codec, saved.report
     with atomic(folder.resolve()) as written:
         written.mkdir()
-        save_model(method, str(written / WEIGHTS))
+        save_model(model, str(written / WEIGHTS))
         _write(written / CONFIG, yaml.safe_dump(config, sort_keys=False))
         _write(written / CODEC, json.dumps(codec.state(), indent=1))
         # safetensors makes its file private, which would keep a shared model from loading.
@@ -124,16 +154,49 @@ def load(folder: Path, trust: bool = False) -> Saved:
 def _build(folder: Path, manifest: dict[str, Any], trust: bool) -> Saved:
     config = yaml.safe_load(_read(folder / CONFIG))
     if not trust:
-        _check_targets([config, {"_target_": manifest["codec"]}])
+        _check_targets({"_target_": manifest["codec"]})
     if _sha256(folder / WEIGHTS) != manifest["weights_sha256"]:
         raise ValueError(f"{WEIGHTS} does not match its checksum")
     codec = resolve_name(manifest["codec"]).from_state(json.loads(_read(folder / CODEC)))
-    cfg = DictConfig(config)
+    if manifest["format"] == 1:
+        config = _from_format_1(config, codec.layout.cells)
+    if not trust:
+        _check_targets(config)
     with seeded("load"):
-        method = make(cfg.method, layout=codec.layout)
-    load_model(method, folder / WEIGHTS)
+        model = instantiate(config["model"], _partial_=True, _convert_="all")(layout=codec.layout)
+    load_model(model, folder / WEIGHTS)
     report = _read(folder / REPORT) if (folder / REPORT).exists() else None
-    return Saved(cfg, method.eval(), make(cfg.sampler), codec, report)
+    return Saved(config, model.eval(), instantiate(config["sampler"]), codec, report)
+
+
+def _model_node(name: str, method: dict[str, Any]) -> dict[str, Any]:
+    return {"_target_": f"riskdiff.models.{name}"} | {k: method[k] for k in PARTS if k in method}
+
+
+def _with_sizes(node: dict[str, Any], sizes: dict[str, Any]) -> dict[str, Any]:
+    """State each size that a node leaves to a default, since defaults may change."""
+    stated = dict(node)
+    for key in node.keys() & sizes.keys():
+        if isinstance(node[key], dict):
+            stated[key] = _with_sizes(node[key], sizes[key])
+        elif node[key] is None:
+            stated[key] = sizes[key]
+    return stated
+
+
+def _from_format_1(config: dict[str, Any], cells: int) -> dict[str, Any]:
+    """Name the model in place of its method, with the sizes that were then the defaults."""
+    node = method = config["method"]
+    package, _, name = method["_target_"].rpartition(".")
+    factors = min(cells, method.get("factors") or max(16, round(3 * cells**0.5)))
+    mixture = {"factors": factors, "components": max(4, min(32, 192 // factors))}
+    if f"{package}.".startswith("riskdiff.methods."):
+        node = _model_node(MODELS[name], method)
+        node |= {key: method.get(key) for key in mixture if name == "Posterior"}
+    is_mlp = method.get("backbone", {}).get("_target_", "").startswith("riskdiff.networks.")
+    backbone = {"width": min(512, max(128, 2 * cells))} if is_mlp else {}
+    node = _with_sizes(node, mixture | {"backbone": backbone})
+    return {"model": node, "sampler": config["sampler"]}
 
 
 def _check_targets(config: Any) -> None:

@@ -12,11 +12,11 @@ from riskdiff import InputError, store
 CONFIG_1 = """
 method:
   _target_: riskdiff.methods.XD
-  sde: {_target_: riskdiff.diffusion.sde.VP, beta_min: 0.1, beta_max: 20.0}
-  noise: {_target_: riskdiff.observation.noise.Gaussian}
+  sde: {_target_: riskdiff.sde.VP, beta_min: 0.1, beta_max: 20.0}
+  noise: {_target_: riskdiff.noise.Gaussian}
   max_components: 32
   iterations: 40
-sampler: {_target_: riskdiff.diffusion.samplers.Multistep, steps: 32}
+sampler: {_target_: riskdiff.samplers.Multistep, steps: 32}
 """
 CODEC_1 = """{
 "columns": [["id", {"kind": "ignore"}], ["mass", {"kind": "real", "risk": ["sd"]}],
@@ -90,7 +90,7 @@ def test_a_damaged_model_is_named_as_such(folder, name, harm):
 def test_a_newer_or_foreign_folder_is_named_as_such(folder):
     with pytest.raises(InputError, match=r"not a riskdiff model.*Try .*model"):
         riskdiff.load(folder.parent)
-    edit(folder / store.MANIFEST, '"format": 1', '"format": 2')
+    edit(folder / store.MANIFEST, '"format": 2', '"format": 3')
     with pytest.raises(InputError, match="newer riskdiff"):
         riskdiff.load(folder)
 

@@ -65,7 +65,7 @@ def test_the_proximal_step_is_as_strong_as_eq_84_in_short_steps(trained):
 
 def test_tuning_keeps_the_scale_with_the_least_error(baseline):
     baseline.tune(lambda: abs(baseline.scale.item() - 1.2))
-    assert baseline.state_dict()["scale"] == baseline.facts["guidance_scale"] == 1
+    assert baseline.model.state_dict()["scale"] == baseline.facts["guidance_scale"] == 1
 
 
 def test_a_guided_model_takes_evidence_and_ranges_as_well(baseline):

@@ -47,7 +47,7 @@ def fit(
     """
     cfg = configure(noise, seed, overrides, schema, series, hours)
     table = frame_with_risks(frame, risk, cfg.data.decimal, cfg.data.header_line)
-    return learn(cfg, config.build(cfg, frame=table))
+    return learn(cfg, config.build(cfg, rejoin=True, frame=table))
 
 
 def learn(cfg: DictConfig, pieces: config.Pieces) -> Model:
@@ -63,4 +63,4 @@ def learn(cfg: DictConfig, pieces: config.Pieces) -> Model:
             )
     for caution in cautions:
         warnings.warn(caution, stacklevel=3)
-    return Model(Saved(cfg, method, sampler, data.splits.codec, page))
+    return Model(Saved.trained(cfg, method, sampler, data.splits.codec, page))

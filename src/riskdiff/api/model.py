@@ -51,11 +51,10 @@ class Model:
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the model's folder. It replaces an earlier model, and nothing else."""
-        saved = self._saved
-        store.save(Path(folder), saved.cfg, saved.method, saved.codec, saved.report)
+        store.save(Path(folder), self._saved)
 
     def __repr__(self) -> str:
-        method, layout = self._saved.method, self._saved.codec.layout
+        method, layout = self._saved.model, self._saved.codec.layout
         return f"<riskdiff.Model: {type(method).__name__} over {layout.cells} cells>"
 
 
@@ -68,7 +67,7 @@ def sample_parts(
     saved: store.Saved, n: int, given: Mapping[Any, Any] | None, seed: int
 ) -> Iterator[pd.DataFrame]:
     """Return `Model.sample`'s rows in parts of bounded size."""
-    n, method, codec = whole_number("n", n, 1), saved.method, saved.codec
+    n, method, codec = whole_number("n", n, 1), saved.model, saved.codec
     chunk = CELLS_AT_ONCE // codec.layout.cells + 1
 
     def part(start: int) -> pd.DataFrame:
@@ -90,7 +89,7 @@ def denoise_parts(
 ) -> Iterator[pd.DataFrame]:
     """Return `Model.denoise`'s rows in parts."""
     draws = None if draws is None else whole_number("draws", draws, 1)
-    codec, draw = saved.codec, partial(saved.method.sample_given, saved.sampler)
+    codec, draw = saved.codec, partial(saved.model.sample_given, saved.sampler)
     if isinstance(codec, SeriesCodec):
         return _seeded_parts(denoise_series(codec, draw, frame, draws), seed, "denoise")
     if not isinstance(codec, TableCodec):

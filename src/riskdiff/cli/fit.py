@@ -37,7 +37,7 @@ def run(args: Namespace) -> None:
     from riskdiff.runs import config
 
     store.check_destination(args.out)
-    pieces = config.build(cfg, frame=frame)
+    pieces = config.build(cfg, rejoin=True, frame=frame)
     data: Any = pieces.data
     print(f"{args.table}: {len(frame):,} rows")
     _print_table(data.summary())

@@ -13,6 +13,9 @@ from riskdiff.codec import Codec
 from riskdiff.observation.batch import Batch
 from riskdiff.seeds import mix
 
+LAST_PHASE = 0.5
+"""The share of the steps for which the validation rows rejoin, if they do."""
+
 
 @dataclass(frozen=True)
 class Splits:
@@ -38,11 +41,18 @@ class RiskData(LightningDataModule, ABC):
     private = False
     """Whether real rows must stay out of figures, reports and W&B."""
 
+    rejoin = False
+    """Whether the validation rows join the training rows for a last phase, as they do in `fit`."""
+
+    structured = False
+    """Whether the codec also finds atoms and rules, for a method that models them."""
+
     def __init__(self, batch_size: int = 512, seed: int = 0) -> None:
         super().__init__()
         self.batch_size = batch_size
         self.seed = seed
         self.served: Batch | None = None
+        self.last_phase: Batch | None = None
 
     @abstractmethod
     def split(self) -> Splits:
@@ -68,9 +78,9 @@ class RiskData(LightningDataModule, ABC):
     def imputed_validation(self) -> Batch:
         return self.impute(self.splits.validation)
 
-    def serve(self, rows: Batch) -> None:
+    def serve(self, rows: Batch, last_phase: Batch | None = None) -> None:
         """Draw training batches from the rows that a method prepared, not from `imputed_train`."""
-        self.served = rows
+        self.served, self.last_phase = rows, last_phase
 
     def train_dataloader(self) -> "RandomBatches":
         rows = self.imputed_train if self.served is None else self.served
@@ -89,7 +99,10 @@ class RandomBatches:
         step, rank = (trainer.global_step, trainer.global_rank) if trainer else (0, 0)
         device = trainer.strategy.root_device if trainer else self.rows.x.device
         rows, generator = self.rows.to(device), torch.Generator(device)
+        last_phase = self.data.last_phase
         while True:
+            if last_phase is not None and trainer and step >= (1 - LAST_PHASE) * trainer.max_steps:
+                rows, last_phase = last_phase.to(device), None
             generator.manual_seed(mix(self.data.seed, "batch", rank, step))
             yield rows.take(torch.randint(rows.rows, (size,), generator=generator, device=device))
             step += 1

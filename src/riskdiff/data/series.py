@@ -73,7 +73,8 @@ class SeriesData(RiskData):
         events, clock = cohort.events, self.selection.clock
         starts = np.flatnonzero(~events["id"].duplicated())
         part = self._assign(events["person"].iloc[starts])
-        training = np.repeat(part == 0, np.diff(starts, append=len(events)))
+        learnt = part < 2 if self.rejoin else part == 0
+        training = np.repeat(learnt, np.diff(starts, append=len(events)))
         codec = SeriesCodec.fit(events[["variable", "value"]][training], cohort.variables, clock)
         # All at once, the full MIMIC's readings would take a gigabyte more.
         blocks = pairwise([*starts[::SERIES_AT_ONCE], len(events)])

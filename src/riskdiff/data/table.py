@@ -66,7 +66,8 @@ class TableData(RiskData):
     def split(self) -> Splits:
         parts = self._assign()
         train, validation, reference = (self.frame.iloc[part] for part in parts)
-        codec = TableCodec.fit(train, self.schema)
+        learnt = self.frame.iloc[np.sort(np.concatenate(parts[:2]))] if self.rejoin else train
+        codec = TableCodec.fit(learnt, self.schema)
         splits = Splits(codec, *(codec.encode(part) for part in (train, validation, reference)))
         self._columns, self.notes = summarise(self.frame, codec)
         for note in self.notes:

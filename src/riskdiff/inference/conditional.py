@@ -9,7 +9,7 @@ import pandas as pd
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.errors import InputError
 from riskdiff.inference.conditions import Condition
-from riskdiff.methods.base import Method
+from riskdiff.models import GenerativeModel
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ PATIENCE = 10_000
 
 
 def sample_given(
-    method: Method, sampler: Sampler, condition: Condition, n: int, chunk: int
+    model: GenerativeModel, sampler: Sampler, condition: Condition, n: int, chunk: int
 ) -> Iterator[pd.DataFrame]:
     """Yield n rows in all. Rejection is exact, so the draws are steered only to what is rare."""
     test = condition.as_test()
@@ -37,9 +37,9 @@ def sample_given(
             size = wanted
         size = min(size, chunk)
         if bounds is None and evidence.gaps.all():
-            x = method.sample(sampler, size)
+            x = model.sample(sampler, size)
         else:
-            x = method.sample_given(sampler, evidence.repeat(size), bounds)
+            x = model.sample_given(sampler, evidence.repeat(size), bounds)
         rows = test.select(x)
         drawn, kept = drawn + size, kept + len(rows)
         if len(rows):

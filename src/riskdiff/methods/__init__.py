@@ -4,10 +4,8 @@ from riskdiff.methods.base import Method
 from riskdiff.methods.clean_only import CleanOnly
 from riskdiff.methods.diffusion import Diffusion, Standard
 from riskdiff.methods.posterior import Posterior
-from riskdiff.methods.risk_conditional import RiskConditional
-from riskdiff.methods.risk_regressor import RiskRegressor
+from riskdiff.methods.risk_guided import RiskConditional, RiskRegressor, RiskVariable
 from riskdiff.methods.risk_sensitive import RiskSensitive
-from riskdiff.methods.risk_variable import RiskVariable
 from riskdiff.methods.trained import Optim
 from riskdiff.methods.xd import XD
 

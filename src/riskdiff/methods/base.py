@@ -2,28 +2,42 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
-import torch
 from lightning import LightningModule
 from torch import Tensor
 
-from riskdiff.diffusion.guidance import guided, within
-from riskdiff.diffusion.samplers import Sampler
-from riskdiff.diffusion.score import Score
 from riskdiff.diffusion.sde import SDE
-from riskdiff.errors import DivergedError
-from riskdiff.observation.batch import Batch, Bounds, Layout
+from riskdiff.models import GenerativeModel
+from riskdiff.observation.batch import Batch, Layout
 from riskdiff.observation.noise import Noise
 
-CHUNK = 1024
-"""Rows that are sampled together. More would leave the CPU's cache and run slower."""
+
+class OfModel:
+    """One of the model's own functions, which a subclass of a method may call or override."""
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, method: "Method | None", _: type) -> Any:
+        if method is None:
+            return self
+        return getattr(type(method.model), self.name).__get__(method.model)
 
 
 class Method(LightningModule, ABC):
-    """Learns the clean rows' distribution. Its `state_dict` is all that sampling needs."""
+    """Holds a model of the clean rows, and says how to train it.
+
+    The model's attributes, such as `network`, can be read and set through the method.
+    """
+
+    model: GenerativeModel
 
     sees_gaps = False
     """Whether it trains on gaps themselves, or on an imputer's guesses and their risks."""
+
+    learnt_score, score, score_given, denoise = OfModel(), OfModel(), OfModel(), OfModel()
+    solve, draw, draw_given, sample, sample_given = (OfModel() for _ in range(5))
 
     def __init__(self, layout: Layout, sde: SDE, noise: Noise) -> None:
         super().__init__()
@@ -33,10 +47,40 @@ class Method(LightningModule, ABC):
         self.seed = 0
         self.facts: dict[str, float] = {}
         """Numbers for the run's metrics."""
+        self.hold(GenerativeModel(layout, sde, noise))
+        self.register_load_state_dict_pre_hook(_into_model)
+
+    def hold(self, model: GenerativeModel) -> None:
+        """Take `model`, which from now on samples through whatever this class overrides."""
+        self.model = model
+        for name, default in vars(Method).items():
+            if isinstance(default, OfModel) and getattr(type(self), name) is not default:
+                setattr(model, name, getattr(self, name))
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if "model" not in vars(self).get("_modules", ()) or name.startswith("_"):
+                raise
+        return getattr(self.model, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        model = vars(self).get("_modules", {}).get("model")
+        if model is not None and (name in model._modules or name in model._buffers):
+            setattr(model, name, value)
+        else:
+            super().__setattr__(name, value)
 
     def prepare(self, rows: Batch) -> Batch:
         """Look at the training rows once, and return those that batches are to be drawn from."""
         return rows
+
+    def prepare_phases(self, rows: Batch, held_out: int) -> tuple[Batch, Batch]:
+        """Return `prepare`'s rows without the last `held_out` of `rows`, and then with them."""
+        if not self.default_steps(rows.rows):
+            return rows, self.prepare(rows)
+        return self.prepare(rows.take(slice(rows.rows - held_out))), self.prepare(rows)
 
     def tune(self, error: Callable[[], float]) -> None:
         """Choose any sampling options. `error` samples, and compares with the validation rows."""
@@ -48,45 +92,9 @@ class Method(LightningModule, ABC):
     def default_steps(self, rows: int) -> int:
         """How long to train on this many rows."""
 
-    @abstractmethod
-    def score(self) -> Score:
-        """The score to sample clean rows with."""
 
-    @abstractmethod
-    def score_given(self, evidence: Batch) -> Score:
-        """The score of p(x₀ | evidence), with one row of evidence for each row of x."""
-
-    def solve(self, sampler: Sampler, score: Score, n: int) -> Tensor:
-        return sampler(score, self.sde, torch.randn(n, self.layout.cells, device=self.device))
-
-    def draw(self, sampler: Sampler, n: int) -> Tensor:
-        return self.solve(sampler, self.score(), n)
-
-    def draw_given(self, sampler: Sampler, evidence: Batch, bounds: Bounds | None) -> Tensor:
-        score = self.score_given(evidence)
-        if bounds is not None:
-            score = guided(score, within(score, self.sde, bounds))
-        return self.solve(sampler, score, evidence.rows)
-
-    @torch.no_grad()
-    def sample(self, sampler: Sampler, n: int) -> Tensor:
-        """Return n clean rows, encoded."""
-        sizes = [min(CHUNK, n - start) for start in range(0, n, CHUNK)]
-        return self._gather([self.draw(sampler, size).cpu() for size in sizes])
-
-    @torch.no_grad()
-    def sample_given(
-        self, sampler: Sampler, evidence: Batch, bounds: Bounds | None = None
-    ) -> Tensor:
-        """Draw once from each row's posterior. `bounds` steers, and a few draws may miss them."""
-        if bounds is not None:
-            bounds = Bounds(*(edge.to(self.device) for edge in bounds))
-        chunks = [chunk.to(self.device) for chunk in evidence.chunks(CHUNK) if chunk.rows]
-        drawn = self._gather([self.draw_given(sampler, chunk, bounds).cpu() for chunk in chunks])
-        return torch.where(evidence.risk.cpu() == 0, evidence.x.cpu(), drawn)
-
-    def _gather(self, chunks: list[Tensor]) -> Tensor:
-        x = torch.cat([torch.empty(0, self.layout.cells), *chunks]).float()
-        if not x.isfinite().all():
-            raise DivergedError("Sampling gave values that are not finite. Try more sampler.steps.")
-        return x
+def _into_model(method: Method, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """In a checkpoint or a model of format 1, the model's tensors are the method's own."""
+    for name in method.model.state_dict():
+        if prefix + name in state:
+            state[f"{prefix}model.{name}"] = state.pop(prefix + name)

@@ -1,15 +1,16 @@
 """Algorithm 1 of the paper. `Standard` and `RiskSensitive` differ only in `psi`."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from riskdiff.diffusion.guidance import guided, reconstruction
-from riskdiff.diffusion.score import Score, ScoreNetwork, bounded
+from riskdiff.diffusion.score import Score
 from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import InputError
 from riskdiff.methods.trained import Optim, Trained
+from riskdiff.models import GenerativeModel, ScoreModel
 from riskdiff.networks import Backbone
 from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.noise import Noise
@@ -27,12 +28,11 @@ STEPS_PER_ROW = 4
 class Diffusion(Trained):
     """A score network, trained by the risk-free loss. On its own it ignores risk."""
 
+    model: ScoreModel
+    model_class: type[ScoreModel] = ScoreModel
     inputs = 1
     outputs = 1
     """The backbone's channels: the state's, and on the way in any context as well."""
-
-    low: Tensor
-    high: Tensor
 
     def __init__(
         self,
@@ -47,17 +47,21 @@ class Diffusion(Trained):
         if not 0 <= forced_probability <= 1:
             raise InputError(f"method.forced_probability is {forced_probability}; use 0 to 1.")
         self.forced_probability = forced_probability
-        self.network = ScoreNetwork(sde, backbone(layout, self.inputs, self.outputs), layout.cells)
         self.first_time = sde.time(torch.tensor(sde.sigma_floor)).item()
-        self.register_buffer("low", torch.full((layout.cells,), -torch.inf))
-        self.register_buffer("high", torch.full((layout.cells,), torch.inf))
+        channels = {"inputs": self.inputs, "outputs": self.outputs}
+        self.hold(
+            self.make_model(layout=layout, sde=sde, noise=noise, backbone=backbone, **channels)
+        )
+
+    def make_model(self, **arguments: Any) -> GenerativeModel:
+        return self.model_class(**arguments)
 
     def psi(self, risk: Tensor) -> Tensor:
         """The variance that each cell's noise is credited with."""
         return torch.zeros_like(risk)
 
     def loss(self, batch: Batch) -> Tensor:
-        return self.risk_free_loss(self.network, batch.x, self.psi(batch.risk))
+        return self.risk_free_loss(self.model.network, batch.x, self.psi(batch.risk))
 
     def draw_times(self, psi: Tensor) -> Tensor:
         """Line 3: uniform on each row's stability interval or, if forced, on all of [0, 1]."""
@@ -76,25 +80,12 @@ class Diffusion(Trained):
     def prepare(self, rows: Batch) -> Batch:
         """Find the range of trustworthy values, and clip the rest so that none swamps the loss."""
         low, high = trusted_range(rows) if self.noise.heavy_tailed else rows.x.aminmax(dim=0)
-        self.low.copy_(low)
-        self.high.copy_(high)
+        self.model.low.copy_(low)
+        self.model.high.copy_(high)
         return rows._replace(x=rows.x.clamp(low - CLIP_MARGIN, high + CLIP_MARGIN))
 
     def default_steps(self, rows: int) -> int:
-        return min(self.network.backbone.steps, max(500, STEPS_PER_ROW * rows))
-
-    def learnt_score(self) -> Score:
-        return self.network
-
-    def score(self) -> Score:
-        return bounded(self.learnt_score(), self.sde, Bounds(self.low, self.high))
-
-    def score_given(self, evidence: Batch) -> Score:
-        score, risk = self.learnt_score(), self.noise.psi(evidence.risk).sqrt()
-        conditional = guided(score, reconstruction(score, self.sde, evidence.x, risk))
-        exact = evidence.risk == 0
-        bounds = Bounds(*(torch.where(exact, evidence.x, edge) for edge in (self.low, self.high)))
-        return bounded(conditional, self.sde, bounds)
+        return min(self.model.network.backbone.steps, max(500, STEPS_PER_ROW * rows))
 
 
 class Standard(Diffusion):

@@ -1,18 +1,16 @@
 """Our method, which learns from every cell. docs/posterior.md derives it."""
 
-import math
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from riskdiff.diffusion.score import EXACT, Score, bounded, score_from_denoiser
+from riskdiff.diffusion.score import EXACT
 from riskdiff.errors import InputError
 from riskdiff.methods.diffusion import Diffusion
-from riskdiff.mixtures.scales import as_gaussian, gibbs
-from riskdiff.mixtures.variational import VariationalMixture
-from riskdiff.observation.batch import Batch, Bounds
+from riskdiff.mixtures.scales import as_gaussian
+from riskdiff.models import AmortisedModel, GenerativeModel
+from riskdiff.observation.batch import Batch
 from riskdiff.observation.noise import Gaussian
 
 LOG_SIGMA_MEAN, LOG_SIGMA_STD = -1.2, 1.3
@@ -36,6 +34,7 @@ class Posterior(Diffusion):
     """
 
     sees_gaps = True
+    model: AmortisedModel
     inputs = 3
     sigmas: Tensor
     mean_trust: Tensor
@@ -51,17 +50,15 @@ class Posterior(Diffusion):
         evidence_share: float = 0.3,
         **kwargs: Any,
     ) -> None:
-        super().__init__(*args, **kwargs)
         if any(n is not None and n < 1 for n in (mixtures, components, factors, mixture_steps)):
             raise InputError(
                 "method.mixtures, components, factors and mixture_steps must be at least 1."
             )
         if not (0 <= guess_weight <= 1 and 0 <= evidence_share <= 1):
             raise InputError("method.guess_weight and method.evidence_share must be from 0 to 1.")
+        self.mixture_sizes = {"components": components, "factors": factors}
+        super().__init__(*args, **kwargs)
         cells = self.layout.cells
-        factors = min(cells, factors or max(16, round(3 * math.sqrt(cells))))
-        components = components or max(4, min(32, 192 // factors))
-        self.mixture = VariationalMixture(cells, components, factors)
         self.mixtures = mixtures or (3 if cells <= 100 else 1)
         self.mixture_steps = mixture_steps or max(400, min(1000, 30_000 // cells))
         self.guess_weight = guess_weight
@@ -70,26 +67,36 @@ class Posterior(Diffusion):
         self.register_buffer("sigmas", torch.logspace(-2.5, 1, 64), persistent=False)
         self.register_buffer("mean_trust", torch.ones(64, cells), persistent=False)
 
+    def make_model(self, **arguments: Any) -> GenerativeModel:
+        return AmortisedModel(**arguments | self.mixture_sizes)
+
     def prepare(self, rows: Batch) -> Batch:
         """Return copies of the rows, each with fresh draws in place of its damaged cells."""
         damaged = rows.risk.any(dim=1)
         if not damaged.any():
             if not isinstance(self.noise, Gaussian):  # `score_given` needs it for new rows.
-                self.mixture.fit(rows, self.noise, self.mixture_steps)
+                self.model.mixture.fit(rows, self.noise, self.mixture_steps)
             return super().prepare(rows)
         risk = rows.risk[torch.randperm(rows.rows)[:4000]]
         for mean, sigma in zip(self.mean_trust, self.sigmas, strict=True):
             mean.copy_(self.trust(risk, sigma).mean(dim=0).clamp(min=LEAST_MEAN_TRUST))
         copies = max(1, min(MOST_DRAWS, MOST_CELLS // rows.x.numel()))
         x, seen = rows.x.repeat(copies, 1, 1), rows.take(damaged)
-        # Each fit has lumps of its own, which several fits average away.
+        # Each fit has spurious modes of its own, which several fits average away.
         for share in x.chunk(self.mixtures):
-            clean = self.mixture.fit(rows, self.noise, self.mixture_steps)[damaged]
+            clean = self.model.mixture.fit(rows, self.noise, self.mixture_steps)[damaged]
             for copy in share:
-                clean = self.mixture.draw_clean(seen.risk, as_gaussian(seen, clean, self.noise))
+                clean = self.model.mixture.draw_clean(
+                    seen.risk, as_gaussian(seen, clean, self.noise)
+                )
                 copy[damaged] = clean
                 self._snap_categories(copy, rows)
         return Batch(super().prepare(Batch.exact(x.flatten(0, 1))).x, rows.risk.repeat(copies, 1))
+
+    def prepare_phases(self, rows: Batch, held_out: int) -> tuple[Batch, Batch]:
+        """The mixtures are fitted once, to all the rows."""
+        copies = self.prepare(rows)
+        return copies.take(torch.arange(copies.rows) % rows.rows < rows.rows - held_out), copies
 
     def default_steps(self, rows: int) -> int:
         """A narrow table is learnt sooner, and then memorised."""
@@ -101,7 +108,9 @@ class Posterior(Diffusion):
         centre = torch.where(given, LOG_SIGMA_MEAN_GIVEN, LOG_SIGMA_MEAN)
         sigma = (centre + LOG_SIGMA_STD * torch.randn_like(centre)).exp()
         levels = (sigma**-2 + risk**-2).rsqrt()
-        error = self.denoise(batch.x + levels * torch.randn_like(levels), levels, sigma) - batch.x
+        error = (
+            self.model.denoise(batch.x + levels * torch.randn_like(levels), levels, sigma) - batch.x
+        )
         mean_trust = self.mean_trust[torch.bucketize(sigma[:, 0], self.sigmas[:-1])]
         weight = self.trust(batch.risk, sigma) / mean_trust
         return (weight * (1 + sigma**-2) * error**2).mean()
@@ -112,36 +121,15 @@ class Posterior(Diffusion):
         guessed = self.guess_weight
         return torch.where(risk.isinf(), guessed * measured, measured + guessed * (1 - measured))
 
-    def denoise(self, z: Tensor, levels: Tensor, sigma: Tensor) -> Tensor:
-        """E[x₀ | z], where z = x₀ + levels·η and no level is above `sigma`."""
-        spread = (1 + levels**2).sqrt()
-        told = 1 - (levels / sigma) ** 2  # the evidence's share of z
-        # Without a channel of its own, one told cell is lost among the noisy ones.
-        channels = torch.stack([z / spread, told, told * z / spread**2], dim=1)
-        correction = self.network.backbone(channels, sigma.log() / 4)[:, 0]
-        return (z / spread + levels * correction) / spread
-
-    def learnt_score(self) -> Score:
-        nothing = torch.zeros_like(self.low)
-        return score_from_denoiser(self.denoise, self.sde, Batch(nothing, nothing + torch.inf))
-
-    def score_given(self, evidence: Batch) -> Score:
-        seen = gibbs(evidence, self.noise, partial(self.mixture.draw_clean, evidence.risk))
-        score = score_from_denoiser(self.denoise, self.sde, seen)
-        # A measurement outside the training range may be right.
-        reach = 3 * evidence.risk
-        low, high = self.low.minimum(evidence.x + reach), self.high.maximum(evidence.x - reach)
-        return bounded(score, self.sde, Bounds(low, high))
-
     def _pretended_risk(self, batch: Batch) -> Tensor:
         """Give some rows evidence to practise on: exact, noisy or absent, in random shares."""
-        told, seen_share, exact_share, cut = torch.rand_like(batch.x[:, :1].expand(4, -1, 1))
+        practises, seen_share, exact_share, cut = torch.rand_like(batch.x[:, :1].expand(4, -1, 1))
         cut = 3 * cut  # below 1 in a third of the rows
         chance = torch.rand_like(batch.x)
         for start, stop in self.layout.categories:
             chance[:, start:stop] = chance[:, start, None]
         seen_share = (1.25 * seen_share).clamp(max=1)
-        seen = (told < self.evidence_share) & ~batch.gaps
+        seen = (practises < self.evidence_share) & ~batch.gaps
         if len(self.layout.shape) == 2:  # Those series practise forecasting.
             variables, hours = self.layout.shape
             hour = torch.linspace(0, 1, hours, device=chance.device).repeat(variables)

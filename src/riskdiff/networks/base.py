@@ -22,6 +22,7 @@ class Backbone(nn.Module):
 
     def __init__(self, **sizes: int) -> None:
         super().__init__()
+        self.sizes = sizes
         for name, size in sizes.items():
             if size < 1:
                 raise InputError(f"backbone.{name} is {size}; it must be at least 1.")

@@ -39,6 +39,9 @@ class Batch(NamedTuple):
         """Stack whole copies, so that `view(times, rows, cells)` separates them again."""
         return Batch(self.x.repeat(times, 1), self.risk.repeat(times, 1))
 
+    def join(self, other: "Batch") -> "Batch":
+        return Batch(torch.cat([self.x, other.x]), torch.cat([self.risk, other.risk]))
+
     def chunks(self, rows: int) -> list["Batch"]:
         return [
             Batch(*pair) for pair in zip(self.x.split(rows), self.risk.split(rows), strict=True)

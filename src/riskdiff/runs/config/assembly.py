@@ -38,13 +38,14 @@ def make(node: DictConfig, **arguments: Any) -> Any:
         raise InputError(f"The options of {node._target_} cannot be used: {error}") from error
 
 
-def build(cfg: DictConfig, **data_arguments: Any) -> Pieces:
+def build(cfg: DictConfig, rejoin: bool = False, **data_arguments: Any) -> Pieces:
     """Load the data and make an untrained method for it. `data_arguments` go to the datamodule."""
     from riskdiff.seeds import seeded
 
     sampler = make(cfg.sampler)
     with seeded(cfg.seed, "data"):
         data = make(cfg.data, **data_arguments)
+        data.rejoin = rejoin
         layout = data.splits.codec.layout
     with seeded(cfg.seed, "init"):
         method = make(cfg.method, layout=layout)

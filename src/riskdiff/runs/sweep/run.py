@@ -67,7 +67,7 @@ def _produce(job: Job, pieces: Pieces, loggers: list[Logger]) -> None:
     train(cfg, pieces, job.folder, loggers)
     seconds = time.perf_counter() - start
     metrics = evaluate(method, data, sampler, job.folder, samples=cfg.samples, seed=cfg.seed)
-    store.save(job.folder / "model", cfg, method, data.splits.codec)
+    store.save(job.folder / "model", store.Saved.trained(cfg, method, sampler, data.splits.codec))
     metrics |= method.facts | {"train_seconds": round(seconds, 2)}
     finite = {name: float(value) for name, value in metrics.items() if math.isfinite(value)}
     write_json(job.folder / "metrics.json", finite)

@@ -29,7 +29,12 @@ def fit(
     trainer = make_trainer(max_steps=steps)
     method.seed = seed
     with seeded(seed, "fit"):
-        data.serve(method.prepare(data.splits.train if method.sees_gaps else data.imputed_train))
+        rows = data.splits.train if method.sees_gaps else data.imputed_train
+        if data.rejoin and data.splits.validation.rows:
+            held_out = data.splits.validation if method.sees_gaps else data.imputed_validation
+            data.serve(*method.prepare_phases(rows.join(held_out), held_out.rows))
+        else:
+            data.serve(method.prepare(rows))
         if method.default_steps(data.splits.train.rows):
             trainer.fit(method, datamodule=data, ckpt_path=checkpoint)
     if not all(weight.isfinite().all() for weight in method.parameters()):

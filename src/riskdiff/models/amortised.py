@@ -1,0 +1,51 @@
+"""A denoiser with a noise level for each cell, which therefore needs no guide to take evidence."""
+
+import math
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from riskdiff.diffusion.score import Score, bounded, score_from_denoiser
+from riskdiff.mixtures.scales import gibbs
+from riskdiff.mixtures.variational import VariationalMixture
+from riskdiff.models.score import ScoreModel
+from riskdiff.observation.batch import Batch
+
+
+def mixture_sizes(cells: int, components: int | None, factors: int | None) -> dict[str, int]:
+    factors = min(cells, factors or max(16, round(3 * math.sqrt(cells))))
+    return {"components": components or max(4, min(32, 192 // factors)), "factors": factors}
+
+
+class AmortisedModel(ScoreModel):
+    """The network takes Gaussian evidence. The mixture finds that view of any other kind."""
+
+    inputs = 3
+
+    def __init__(
+        self, *args: Any, components: int | None = None, factors: int | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        sizes = mixture_sizes(self.layout.cells, components, factors)
+        self.mixture = VariationalMixture(self.layout.cells, **sizes)
+        self.sizes |= sizes
+
+    def denoise(self, z: Tensor, levels: Tensor, sigma: Tensor) -> Tensor:
+        """E[x₀ | z], where z = x₀ + levels·η and no level is above `sigma`."""
+        spread = (1 + levels**2).sqrt()
+        share = 1 - (levels / sigma) ** 2  # the evidence's share of z
+        # Without a channel of its own, one observed cell is lost among the noisy ones.
+        channels = torch.stack([z / spread, share, share * z / spread**2], dim=1)
+        correction = self.network.backbone(channels, sigma.log() / 4)[:, 0]
+        return (z / spread + levels * correction) / spread
+
+    def learnt_score(self) -> Score:
+        nothing = torch.zeros_like(self.low)
+        return score_from_denoiser(self.denoise, self.sde, Batch(nothing, nothing + torch.inf))
+
+    def score_given(self, evidence: Batch) -> Score:
+        seen = gibbs(evidence, self.noise, partial(self.mixture.draw_clean, evidence.risk))
+        score = score_from_denoiser(self.denoise, self.sde, seen)
+        return bounded(score, self.sde, self.bounds_given(evidence))

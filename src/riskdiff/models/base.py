@@ -1,0 +1,79 @@
+"""What sampling and inference ask of any model."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from riskdiff.diffusion.guidance import guided, within
+from riskdiff.diffusion.samplers import Sampler
+from riskdiff.diffusion.score import Score
+from riskdiff.diffusion.sde import SDE
+from riskdiff.errors import DivergedError
+from riskdiff.observation.batch import Batch, Bounds, Layout
+from riskdiff.observation.noise import Noise
+
+CHUNK = 1024
+"""Rows that are sampled together. More would leave the CPU's cache and run slower."""
+
+
+class GenerativeModel(nn.Module):
+    """The distribution of the clean rows. Its `state_dict` is all that sampling needs."""
+
+    anchor: Tensor
+
+    def __init__(self, layout: Layout, sde: SDE, noise: Noise) -> None:
+        super().__init__()
+        self.layout = layout
+        self.sde = sde
+        self.noise = noise
+        self.sizes: dict[str, Any] = {}
+        """The arguments that were left to a default rule, as the rule settled them."""
+        self.register_buffer("anchor", torch.empty(0), persistent=False)
+
+    @property
+    def device(self) -> torch.device:
+        return self.anchor.device
+
+    def score(self) -> Score:
+        """The score to sample clean rows with."""
+        raise NotImplementedError
+
+    def score_given(self, evidence: Batch) -> Score:
+        """The score of p(x₀ | evidence), with one row of evidence for each row of x."""
+        raise NotImplementedError
+
+    def solve(self, sampler: Sampler, score: Score, n: int) -> Tensor:
+        return sampler(score, self.sde, torch.randn(n, self.layout.cells, device=self.device))
+
+    def draw(self, sampler: Sampler, n: int) -> Tensor:
+        return self.solve(sampler, self.score(), n)
+
+    def draw_given(self, sampler: Sampler, evidence: Batch, bounds: Bounds | None) -> Tensor:
+        score = self.score_given(evidence)
+        if bounds is not None:
+            score = guided(score, within(score, self.sde, bounds))
+        return self.solve(sampler, score, evidence.rows)
+
+    @torch.no_grad()
+    def sample(self, sampler: Sampler, n: int) -> Tensor:
+        """Return n clean rows, encoded."""
+        sizes = [min(CHUNK, n - start) for start in range(0, n, CHUNK)]
+        return self._gather([self.draw(sampler, size).cpu() for size in sizes])
+
+    @torch.no_grad()
+    def sample_given(
+        self, sampler: Sampler, evidence: Batch, bounds: Bounds | None = None
+    ) -> Tensor:
+        """Draw once from each row's posterior. `bounds` steers, and a few draws may miss them."""
+        if bounds is not None:
+            bounds = Bounds(*(edge.to(self.device) for edge in bounds))
+        chunks = [chunk.to(self.device) for chunk in evidence.chunks(CHUNK) if chunk.rows]
+        drawn = self._gather([self.draw_given(sampler, chunk, bounds).cpu() for chunk in chunks])
+        return torch.where(evidence.risk.cpu() == 0, evidence.x.cpu(), drawn)
+
+    def _gather(self, chunks: list[Tensor]) -> Tensor:
+        x = torch.cat([torch.empty(0, self.layout.cells), *chunks]).float()
+        if not x.isfinite().all():
+            raise DivergedError("Sampling gave values that are not finite. Try more sampler.steps.")
+        return x
