@@ -1,0 +1,20 @@
+"""What release 0.1.0 stored and documented must keep working. `freeze.py` wrote `frozen/`.
+
+These tests use that release's import paths on purpose.
+"""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(autouse=True)
+def _among_the_frozen_files(tmp_path, monkeypatch):
+    shutil.copytree(HERE / "frozen", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(HERE / "my_conf", tmp_path / "my_conf")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(HERE / "my_conf")
+    monkeypatch.delenv("RISKDIFF_DATA", raising=False)  # its files would join each run's hash

@@ -1,0 +1,4 @@
+_target_: my_pieces.Rings
+corruption: ${corruption}
+seed: ${seed}
+batch_size: 32

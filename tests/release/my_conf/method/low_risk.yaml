@@ -1,0 +1,5 @@
+defaults:
+  - standard
+  - _self_
+
+_target_: my_pieces.LowRisk
