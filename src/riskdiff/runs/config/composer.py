@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
@@ -18,6 +18,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from riskdiff.errors import InputError
 from riskdiff.runs.config.locator import CONF, EXPERIMENTS
 from riskdiff.runs.config.mistakes import check_numbers, check_values, explained
+from riskdiff.runs.config.released import newer_defaults
 
 GROUPS = (
     "data",
@@ -64,6 +65,7 @@ class Composer:
             last = SearchPathQuery(provider="schema")
             search_path.prepend("command-line", f"file://{config_dir.resolve()}", anchor=last)
         self.loader = ConfigLoaderImpl(search_path)
+        self._newer: dict[str, dict[str, Any]] = {}
 
     def parse(self, overrides: Sequence[str]) -> list[Override]:
         with explained():
@@ -98,6 +100,13 @@ class Composer:
                 with open_dict(cfg):
                     cfg.corruption.noise = self.load([f"noise={injected}"]).noise
         return Composition(cfg, hydra)
+
+    def newer_defaults(self, composition: Composition, overrides: Sequence[str]) -> dict[str, Any]:
+        """Cached, since most jobs of a sweep read the same files."""
+        if (files := str(composition.hydra.runtime.choices)) not in self._newer:
+            lines = [self._checked(override) for override in self.parse(overrides)]
+            self._newer[files] = newer_defaults(self.loader, lines)
+        return self._newer[files]
 
 
 def compose(overrides: Sequence[str] = ()) -> DictConfig:

@@ -12,9 +12,9 @@ from omegaconf import DictConfig, OmegaConf
 
 from riskdiff.errors import InputError
 from riskdiff.files import RUN_FORMAT, atomic
-from riskdiff.moved import released
 from riskdiff.runs.config import Composer
 from riskdiff.runs.config.mistakes import explained, key_of
+from riskdiff.runs.config.released import as_released
 from riskdiff.runs.sweep.inputs import fingerprints
 
 RECORD = "run.json"
@@ -44,13 +44,14 @@ class Job:
         cfg, choices = composition.cfg, composition.choices
         with explained():
             config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
+            settings = as_released(cfg, composer.newer_defaults(composition, overrides))
         identity = [
             _without(choices, "experiment", "logger"),
-            _without(config, "logger", "trainer"),
-            _without(config["trainer"], "enable_progress_bar"),
-            fingerprints(config, composer.code_dirs),
+            _without(settings, "logger", "trainer"),
+            _without(settings["trainer"], "enable_progress_bar"),
+            fingerprints(settings, composer.code_dirs),
         ]
-        digest = hashlib.sha256(yaml.safe_dump(_as_released(identity)).encode()).hexdigest()
+        digest = hashlib.sha256(yaml.safe_dump(identity).encode()).hexdigest()
         return cls(cfg, config, choices, overrides, swept, composer.code_dirs, digest)
 
     def at(self, folder: Path) -> Self:
@@ -133,10 +134,3 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 def _without(mapping: dict[str, Any], *keys: str) -> dict[str, Any]:
     return {key: value for key, value in mapping.items() if key not in keys}
-
-
-def _as_released(node: Any) -> Any:
-    """Spell each class as the first release did, so that its runs keep their hashes."""
-    if isinstance(node, dict):
-        return {k: released(v) if k == "_target_" else _as_released(v) for k, v in node.items()}
-    return [_as_released(child) for child in node] if isinstance(node, list) else node
