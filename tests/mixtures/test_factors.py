@@ -67,4 +67,4 @@ def test_noise_that_strikes_one_cluster_does_not_shrink_it():
     rows = Batch(side + 0.1 * torch.randn_like(side) + risk * torch.randn_like(side), risk)
     mixture = VariationalMixture(cells=1, components=6, factors=1)
     mixture.fit(rows, Gaussian(), steps=400)
-    assert (mixture.draw_clean(risk, rows) > 0).float().mean() == pytest.approx(0.5, abs=0.05)
+    assert (mixture.posterior(rows, Gaussian()) > 0).float().mean() == pytest.approx(0.5, abs=0.05)

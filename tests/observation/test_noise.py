@@ -130,3 +130,10 @@ def test_redrawing_the_variance_and_then_the_noise_keeps_the_law(noise):
 def test_impossible_degrees_of_freedom_are_refused(df):
     with pytest.raises(InputError, match=r"noise\.df"):
         StudentT(df)
+
+
+@each(LAWS)
+def test_density_and_cdf_match_the_law_and_follow_from_the_characteristic_function(noise):
+    at, law = torch.tensor([-4.0, -1.3, -0.2, 0.0, 0.7, 2.5]).double(), LAWS[noise]
+    assert noise.log_density(at).numpy() == pytest.approx(law.logpdf(at), abs=0.02)
+    assert noise.cdf(at).numpy() == pytest.approx(law.cdf(at), abs=1e-3, rel=0.02)

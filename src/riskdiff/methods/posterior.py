@@ -8,7 +8,6 @@ from torch import Tensor
 from riskdiff.diffusion.score import EXACT
 from riskdiff.errors import InputError
 from riskdiff.methods.diffusion import Diffusion
-from riskdiff.mixtures.scales import as_gaussian
 from riskdiff.models import AmortisedModel, GenerativeModel
 from riskdiff.observation.batch import Batch
 from riskdiff.observation.noise import Gaussian
@@ -86,9 +85,7 @@ class Posterior(Diffusion):
         for share in x.chunk(self.mixtures):
             clean = self.model.mixture.fit(rows, self.noise, self.mixture_steps)[damaged]
             for copy in share:
-                clean = self.model.mixture.draw_clean(
-                    seen.risk, as_gaussian(seen, clean, self.noise)
-                )
+                clean = self.model.mixture.posterior(seen, self.noise, clean)
                 copy[damaged] = clean
                 self._snap_categories(copy, rows)
         return Batch(super().prepare(Batch.exact(x.flatten(0, 1))).x, rows.risk.repeat(copies, 1))

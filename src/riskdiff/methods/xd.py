@@ -5,12 +5,11 @@ import torch
 from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import InputError
 from riskdiff.methods.base import Method
-from riskdiff.mixtures import deconvolution
+from riskdiff.mixtures import deconvolution, gibbs
 from riskdiff.mixtures.gaussian import GaussianMixture
-from riskdiff.mixtures.scales import as_gaussian
 from riskdiff.models import MixtureModel
 from riskdiff.observation.batch import Batch, Layout
-from riskdiff.observation.noise import Gaussian, Noise
+from riskdiff.observation.noise import Noise
 
 HELD_OUT = 0.15
 MOST_ROWS = 20_000
@@ -65,8 +64,10 @@ class XD(Method):
         seen = self.model.gaussian_view(mixture, rows)
         for _ in range(iterations):
             mixture = deconvolution.em_step(mixture, seen)
-            if not isinstance(self.noise, Gaussian):
-                seen = as_gaussian(rows, deconvolution.draw_clean(mixture, seen), self.noise)
+            if not gibbs.is_gaussian(rows, self.noise):
+                seen = gibbs.view(
+                    mixture, rows, self.noise, deconvolution.draw_clean(mixture, seen)
+                )
         return mixture
 
     def _log_likelihood(self, mixture: GaussianMixture, rows: Batch) -> float:

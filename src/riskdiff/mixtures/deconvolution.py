@@ -1,6 +1,7 @@
 """Extreme deconvolution (Bovy, Hogg and Roweis, 2011), in float64.
 
-Under component k a row is N(μ, T) with T = V + diag(r²). A gap has a zero row and column in T⁻¹.
+Under component k a row is N(μ, T) with T = V + the errors' covariance, as a rule diag(r²).
+A gap has a zero row and column in T⁻¹.
 """
 
 import math
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.observation.batch import Batch
+from riskdiff.observation.kinds import split_errors
 
 RIDGE = 1e-3
 """Their regulariser w, which keeps a component of few or identical rows from collapsing."""
@@ -36,7 +38,7 @@ def em_step(mixture: GaussianMixture, rows: Batch) -> GaussianMixture:
     second = torch.zeros_like(covariances)
     for chunk in _chunks(mixture, rows):
         log_joint, precision, pull = _expect(mixture, chunk)
-        share = log_joint.softmax(dim=0)
+        share = log_joint.softmax(dim=0) * (1 if chunk.weight is None else chunk.weight)
         weighted = share[..., None] * pull
         count += share.sum(dim=1)
         first += weighted.sum(dim=1)
@@ -52,9 +54,14 @@ def em_step(mixture: GaussianMixture, rows: Batch) -> GaussianMixture:
     )
 
 
+def log_joint(mixture: GaussianMixture, rows: Batch) -> Tensor:
+    """Return ln p(k, x̃₀ | r) as (components, rows)."""
+    return torch.cat([_expect(mixture, c).log_joint for c in _chunks(mixture, rows)], dim=1)
+
+
 def log_likelihood(mixture: GaussianMixture, rows: Batch) -> Tensor:
     """Return ln p(x̃₀ | r) for each row."""
-    return torch.cat([_expect(mixture, c).log_joint.logsumexp(0) for c in _chunks(mixture, rows)])
+    return log_joint(mixture, rows).logsumexp(dim=0)
 
 
 def posterior_mean(mixture: GaussianMixture, rows: Batch) -> Tensor:
@@ -74,7 +81,10 @@ def draw_clean(mixture: GaussianMixture, rows: Batch) -> Tensor:
         log_joint, precision, _ = _expect(mixture, chunk)
         k = torch.multinomial(log_joint.softmax(dim=0).T, 1)[:, 0]
         prior = mixture.means[k] + (roots[k] @ torch.randn_like(chunk.x)[..., None])[..., 0]
-        noise = chunk.risk.nan_to_num(posinf=0) * torch.randn_like(prior)
+        risk, shared = split_errors(chunk)
+        noise = risk.nan_to_num(posinf=0) * torch.randn_like(prior)
+        if shared is not None:
+            noise += (shared @ torch.randn_like(prior)[..., None])[..., 0]
         pull = precision[k, torch.arange(chunk.rows)] @ (chunk.x - prior - noise)[..., None]
         drawn.append(prior + (mixture.covariances[k] @ pull)[..., 0])
     return torch.cat(drawn)
@@ -95,10 +105,13 @@ def _chunks(mixture: GaussianMixture, rows: Batch) -> list[Batch]:
 
 def _expect(mixture: GaussianMixture, rows: Batch) -> Fit:
     # The rows go last here, so that each operation runs along them.
-    seen, variance = (~rows.gaps).T.to(rows.x).contiguous(), rows.risk.square().nan_to_num(posinf=1)
+    risk, shared = split_errors(rows)
+    seen, variance = (~rows.gaps).T.to(rows.x).contiguous(), risk.square().nan_to_num(posinf=1)
     both_seen = seen[:, None] * seen
     total = mixture.covariances[..., None] * both_seen
     total.diagonal(dim1=1, dim2=2).add_(variance)
+    if shared is not None:
+        total += (shared @ shared.mT).movedim(0, 2)
     inverse, log_determinant = _invert(total)
     precision = inverse.mul_(both_seen)
     offset = rows.x.T.contiguous() - mixture.means[..., None]

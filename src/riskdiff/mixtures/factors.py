@@ -1,15 +1,19 @@
 """Factor analysers, x = μ + W·z + √ψ·ε, seen through Gaussian noise of variance r².
 
 With Λ = 1/(ψ + r²), which is zero at a gap, z has the precision I + WᵀΛW. So a row costs a matrix
-the size of z, however many cells it has.
+the size of z, however many cells it has. Errors that cells share are further factors.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from riskdiff.mixtures import deconvolution
+from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.observation.batch import Batch
+from riskdiff.observation.kinds import Correlated, split_errors
 
 
 class FactorAnalysers(NamedTuple):
@@ -23,10 +27,23 @@ class FactorAnalysers(NamedTuple):
     loading: Tensor
     psi: Tensor
 
+    @classmethod
+    def of(cls, mixture: GaussianMixture, rows: int) -> "FactorAnalysers":
+        """Write full covariances in this form, with as many factors as cells."""
+        variances, axes = torch.linalg.eigh(mixture.covariances)
+        psi = variances[:, :1] / 2
+        log_weight = mixture.weights.log()[:, None].expand(-1, rows)
+        loading = axes * (variances - psi).sqrt()[:, None]
+        return cls(log_weight, mixture.means, loading, psi.expand_as(variances))
+
     @torch.no_grad()
     def log_joint(self, rows: Batch) -> Tensor:
-        """Return ln p(k, x̃₀ | r) as (components, rows), up to a constant for each row."""
+        """Return ln p(k, x̃₀ | r) as (components, rows)."""
         components, _, factors = self.loading.shape
+        if any(isinstance(kind, Correlated) for kind in rows.kinds):
+            covariances = self.loading @ self.loading.mT + self.psi.diag_embed()
+            each = GaussianMixture(self.mean.new_ones(components), self.mean, covariances)
+            return self.log_weight + deconvolution.log_joint(each, rows)
         precision = 1 / (self.psi[..., None] + rows.risk.T**2)
         offset = rows.x.T - self.mean[..., None]
         outer = (self.loading.mT[:, :, None] * self.loading.mT[:, None]).flatten(1, 2)
@@ -40,7 +57,11 @@ class FactorAnalysers(NamedTuple):
             gram[:, rest, rest].addcmul_(column[:, :, None], gram[:, None, j, rest], value=-1)
             pull[:, rest].addcmul_(column, pull[:, None, j], value=-1)
             energy += pivot.log() - pull[:, j] ** 2 / pivot
-        return self.log_weight - 0.5 * energy
+        return self.log_weight - 0.5 * (energy + math.log(2 * math.pi) * (~rows.gaps).sum(dim=1))
+
+    @torch.no_grad()
+    def log_likelihood(self, rows: Batch) -> Tensor:
+        return self.log_joint(rows).logsumexp(dim=0)
 
     def choose(self, rows: Batch) -> "FactorAnalysers":
         """Draw each row's component from its posterior."""
@@ -53,19 +74,80 @@ class FactorAnalysers(NamedTuple):
 
         By Fisher's identity the first has the gradient of the marginal likelihood.
         """
-        precision, offset = 1 / (self.psi + rows.risk**2), rows.x - self.mean
+        loading, risk = self.with_errors(rows)
+        precision, offset = 1 / (self.psi + risk**2), rows.x - self.mean
         with torch.no_grad():
-            loading = self.loading.double()
-            weighted = (loading * precision[..., None]).mT
-            identity = torch.eye(loading.shape[2]).to(loading)
-            root = torch.linalg.cholesky_ex(identity + weighted @ loading).L
-            spread = torch.linalg.solve_triangular(root, identity, upper=False).mT
-            z = spread @ (spread.mT @ (weighted @ offset.double()[..., None]))
-            z, spread = z.to(offset), spread.to(offset)
-            signal = self.mean + (self.loading @ (z + spread @ torch.randn_like(z)))[..., 0]
+            z, spread = (part.to(offset) for part in _factors_given(loading, precision, offset))
+            drawn, own = z + spread @ torch.randn_like(z), self.loading.shape[2]
+            signal = self.mean + (self.loading @ drawn[:, :own])[..., 0]
+            shared_error = (loading[..., own:] @ drawn[:, own:])[..., 0]
             gain = (self.psi * precision).clamp(max=1)
-            x = signal.lerp(rows.x, gain) + (self.psi * (1 - gain)).sqrt() * torch.randn_like(gain)
-        residual = offset - (self.loading @ z)[..., 0]
-        error = residual**2 + (self.loading @ spread).square().sum(dim=2)
+            x = signal.lerp(rows.x - shared_error, gain)
+            x += (self.psi * (1 - gain)).sqrt() * torch.randn_like(gain)
+        residual = offset - (loading @ z)[..., 0]
+        error = residual**2 + (loading @ spread).square().sum(dim=2)
         energy = precision * error - precision.masked_fill(rows.gaps, 1).log()
         return self.log_weight - 0.5 * energy.sum(dim=1), torch.where(rows.risk == 0, rows.x, x)
+
+    def with_errors(self, rows: Batch) -> tuple[Tensor, Tensor]:
+        """Return the loadings with those of any shared errors, and the risks that remain."""
+        risk, shared = split_errors(rows)
+        return self.loading if shared is None else torch.cat([self.loading, shared], dim=2), risk
+
+
+class Latent:
+    """The posterior of z for rows that have chosen, which can take in one cell at a time."""
+
+    def __init__(self, component: FactorAnalysers, rows: Batch) -> None:
+        loading, risk = component.with_errors(rows)
+        self.component, self.loading = component, loading.double()
+        self.rows = torch.arange(rows.rows, device=risk.device)
+        self.precision = 1 / (component.psi + risk**2).double()
+        self.offset = (rows.x - component.mean).double()
+        self.z, spread = _factors_given(self.loading, self.precision, self.offset)
+        self.covariance = spread @ spread.mT
+        self._spread = spread
+
+    def draw_signal(self) -> Tensor:
+        """Draw μ + W·z given the cells that it started with."""
+        z = self.z + self._spread @ torch.randn_like(self.z)
+        return self.component.mean + (self.loading @ z)[..., 0].to(self.component.mean)
+
+    def predict(self, cell: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the mean and variance of one cell of each row, given the row's other cells."""
+        at = self.rows, cell
+        _, mean, variance = self._project(cell)
+        rest = (1 - self.precision[at] * variance).clamp(min=1e-12)
+        mean = (mean - self.precision[at] * variance * self.offset[at]) / rest
+        centre, psi = self.component.mean[at], self.component.psi[at]
+        return centre + mean.to(centre), psi + (variance / rest).to(psi)
+
+    def observe(self, cell: Tensor, seen: Batch, due: Tensor) -> None:
+        """Replace what is known of one cell of each row that is `due`."""
+        at = self.rows, cell
+        old_precision, old_offset = self.precision[at], self.offset[at]
+        precision = (1 / (self.component.psi[at] + seen.risk**2)).double().where(due, old_precision)
+        offset = (seen.x - self.component.mean[at]).double().where(due, old_offset)
+        self.precision[at], self.offset[at] = precision, offset
+        along, mean, variance = self._project(cell)
+        added = precision - old_precision
+        gain = along / (1 + added * variance).clamp(min=1e-12)[:, None, None]
+        pull = precision * offset - old_precision * old_offset - added * mean
+        self.z += gain * pull[:, None, None]
+        self.covariance.addcmul_(gain, (along * added[:, None, None]).mT, value=-1)
+
+    def _project(self, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return Cov(z, w·z), E[w·z] and Var(w·z) for the cell's loading w."""
+        w = self.loading[self.rows, cell, :, None]
+        along = (self.covariance * w.mT).sum(dim=2, keepdim=True)
+        return along, (w * self.z).sum(dim=(1, 2)), (w * along).sum(dim=(1, 2)).clamp(min=0)
+
+
+def _factors_given(loading: Tensor, precision: Tensor, offset: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the posterior mean of z, and a root of its covariance, in double precision."""
+    loading = loading.double()
+    weighted = (loading * precision[..., None]).mT
+    identity = torch.eye(loading.shape[2]).to(loading)
+    root = torch.linalg.cholesky_ex(identity + weighted @ loading).L
+    spread = torch.linalg.solve_triangular(root, identity, upper=False).mT
+    return spread @ (spread.mT @ (weighted @ offset.double()[..., None])), spread

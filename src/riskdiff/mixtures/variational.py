@@ -17,9 +17,10 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
+from riskdiff.mixtures import gibbs
 from riskdiff.mixtures.factors import FactorAnalysers
-from riskdiff.mixtures.scales import as_gaussian
 from riskdiff.observation.batch import Batch
+from riskdiff.observation.kinds import Limits
 from riskdiff.observation.noise import Noise
 
 PSI_FLOOR = 1e-4
@@ -76,21 +77,42 @@ class VariationalMixture(nn.Module):
             (size * (self.log_unique + self.unique()).exp()) ** 2 + PSI_FLOOR,
         )
 
-    def draw_clean(self, stated_risk: Tensor, rows: Batch) -> Tensor:
-        """Draw from each row's posterior under Gaussian noise, the mixture's own doubt included."""
-        parts = zip(stated_risk.split(self.batch), rows.chunks(self.batch), strict=True)
-        return torch.cat([self(risk).choose(part).condition(part)[1] for risk, part in parts])
+    def posterior(self, rows: Batch, noise: Noise, start: Tensor | None = None) -> Tensor:
+        """Draw once from each row's posterior, the mixture's own doubt included.
+
+        An earlier draw, or what `fit` returned, is a `start` that spares most of the work.
+        """
+        return self.infer(rows, noise, start)[1]
+
+    def infer(self, rows: Batch, noise: Noise, start: Tensor | None = None) -> tuple[Batch, Tensor]:
+        """Return a Gaussian view of the evidence, with independent errors, and a draw given it."""
+        seen, clean = Batch(rows.x.clone(), rows.risk.clone()), rows.x.clone()
+        for first in range(0, rows.rows, self.batch):
+            at = slice(first, first + self.batch)
+            part = rows.take(at)
+            state = gibbs.run(self(part.risk), part, noise, None if start is None else start[at])
+            seen.x[at], seen.risk[at], clean[at] = *state.seen, state.clean
+        return seen, clean
 
     def fit(self, rows: Batch, noise: Noise, steps: int) -> Tensor:
         """Maximise the evidence bound from a new start, and return a guess at each clean row."""
-        clean = torch.zeros_like(rows.x)
+        clean = gibbs.first_guess(rows, noise)
         self.load_state_dict(self._unfitted)
-        self._start_from(as_gaussian(rows, clean, noise))
+        self._start_from(
+            Batch(clean, rows.risk) if rows.kinds else gibbs.as_gaussian(rows, clean, noise)
+        )
         spread, usual = torch.std_mean(rows.risk.tanh(), dim=0, correction=0)
         self.usual_damage.copy_(usual)
         self.damage_spread.copy_(spread.clamp(min=0.1))
+        for kind in rows.kinds:
+            if isinstance(kind, Limits):
+                # A cell is a limit because of its value, which the likelihood already tells.
+                self.damage_spread[(kind.measured == 0).any(dim=0)] = 1e9
+        weight = torch.ones_like(clean[:, 0]) if rows.weight is None else rows.weight
+        weight = weight / weight.mean()
+        effective_rows = rows.rows / weight.square().mean()
         self.requires_grad_(True)
-        others = [weight for weight in self.parameters() if weight is not self.axes]
+        others = [part for part in self.parameters() if part is not self.axes]
         groups = [{"params": others, "lr": 0.03}, {"params": [self.axes], "lr": 0.01}]
         adam = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
         schedule = torch.optim.lr_scheduler.LambdaLR(
@@ -98,12 +120,15 @@ class VariationalMixture(nn.Module):
         )
         for _ in range(steps):
             chosen = torch.randint(rows.rows, (self.batch,)).unique()
-            batch = as_gaussian(rows.take(chosen), clean[chosen], noise)
-            log_likelihood, clean[chosen] = self(rows.risk[chosen]).choose(batch).condition(batch)
+            batch = rows.take(chosen)
+            state = gibbs.sweep(self(batch.risk), batch, noise, clean[chosen])
+            clean[chosen] = state.clean
             uncertain = (self.place, self.shape, self.unique, self.leaning)
             divergence = sum(part.divergence() for part in uncertain)
             adam.zero_grad()
-            (divergence / rows.rows - log_likelihood.mean()).backward()
+            (
+                divergence / effective_rows - (weight[chosen] * state.log_likelihood).mean()
+            ).backward()
             nn.utils.clip_grad_norm_(self.parameters(), 5)
             adam.step()
             schedule.step()

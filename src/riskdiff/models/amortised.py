@@ -1,14 +1,12 @@
 """A denoiser with a noise level for each cell, which therefore needs no guide to take evidence."""
 
 import math
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from riskdiff.diffusion.score import Score, bounded, score_from_denoiser
-from riskdiff.mixtures.scales import gibbs
 from riskdiff.mixtures.variational import VariationalMixture
 from riskdiff.models.score import ScoreModel
 from riskdiff.observation.batch import Batch
@@ -46,6 +44,6 @@ class AmortisedModel(ScoreModel):
         return score_from_denoiser(self.denoise, self.sde, Batch(nothing, nothing + torch.inf))
 
     def score_given(self, evidence: Batch) -> Score:
-        seen = gibbs(evidence, self.noise, partial(self.mixture.draw_clean, evidence.risk))
+        seen, _ = self.mixture.infer(evidence, self.noise)
         score = score_from_denoiser(self.denoise, self.sde, seen)
         return bounded(score, self.sde, self.bounds_given(evidence))

@@ -1,7 +1,6 @@
 """A Gaussian mixture, whose samples and posteriors are exact."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -10,9 +9,8 @@ from torch import Tensor
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.diffusion.score import Score, score_from_denoiser
 from riskdiff.diffusion.sde import SDE
-from riskdiff.mixtures import deconvolution
+from riskdiff.mixtures import deconvolution, gibbs
 from riskdiff.mixtures.gaussian import GaussianMixture
-from riskdiff.mixtures.scales import gibbs
 from riskdiff.models.base import GenerativeModel
 from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.noise import Noise
@@ -55,7 +53,7 @@ class MixtureModel(GenerativeModel):
         return score_from_denoiser(denoise, self.sde, seen.to(evidence.x.dtype))
 
     def gaussian_view(self, mixture: GaussianMixture, rows: Batch) -> Batch:
-        return gibbs(rows, self.noise, partial(deconvolution.draw_clean, mixture))
+        return gibbs.view(mixture, rows, self.noise)
 
     def keep(self, mixture: Sequence[Tensor]) -> None:
         for name, field in zip(GaussianMixture._fields, mixture, strict=True):

@@ -1,11 +1,15 @@
 """Rows as the models see them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
+
+if TYPE_CHECKING:
+    from riskdiff.observation.evidence import Kind
 
 
 class Batch(NamedTuple):
@@ -29,23 +33,46 @@ class Batch(NamedTuple):
     def gaps(self) -> Tensor:
         return self.risk.isinf()
 
+    @property
+    def kinds(self) -> tuple["Kind", ...]:
+        """Further kinds of error, which only `Evidence` has."""
+        return ()
+
+    @property
+    def weight(self) -> Tensor | None:
+        """How many of the population each row stands for, if the rows differ in that."""
+        return None
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        return Batch(change(self.x), change(self.risk))
+
+    def with_cells(self, x: Tensor, risk: Tensor) -> "Batch":
+        return Batch(x, risk)
+
+    def fixed(self, mask: Tensor, values: Tensor) -> "Batch":
+        """Take the cells in `mask` as known exactly."""
+        return self.with_cells(values.where(mask, self.x), self.risk.masked_fill(mask, 0))
+
+    def hidden(self, mask: Tensor) -> "Batch":
+        """Take the cells in `mask` as gaps."""
+        return self.with_cells(self.x.masked_fill(mask, 0), self.risk.masked_fill(mask, torch.inf))
+
     def take(self, rows: Tensor | slice) -> "Batch":
-        return Batch(self.x[rows], self.risk[rows])
+        return self.map(lambda field: field[rows])
 
     def to(self, target: torch.device | torch.dtype) -> "Batch":
-        return Batch(self.x.to(target), self.risk.to(target))
+        return self.map(lambda field: field.to(target))
 
     def repeat(self, times: int) -> "Batch":
         """Stack whole copies, so that `view(times, rows, cells)` separates them again."""
-        return Batch(self.x.repeat(times, 1), self.risk.repeat(times, 1))
+        return self.map(lambda field: field.repeat(times, *[1] * (field.ndim - 1)))
 
     def join(self, other: "Batch") -> "Batch":
+        """Append rows. Rows with kinds of error or weights can follow only `Evidence`."""
         return Batch(torch.cat([self.x, other.x]), torch.cat([self.risk, other.risk]))
 
     def chunks(self, rows: int) -> list["Batch"]:
-        return [
-            Batch(*pair) for pair in zip(self.x.split(rows), self.risk.split(rows), strict=True)
-        ]
+        return [self.take(slice(i, i + rows)) for i in range(0, max(self.rows, 1), rows)]
 
 
 class Bounds(NamedTuple):

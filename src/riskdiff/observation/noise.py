@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.distributions import Gamma
 
 from riskdiff.errors import InputError
+from riskdiff.observation import densities
 
 
 class Noise(ABC):
@@ -51,13 +52,40 @@ class Noise(ABC):
         log_phi = self.characteristic(y).abs().clamp(min=1e-300).log()
         return weight / weight.sum(), y, log_phi
 
-    def variance_given(self, residual: Tensor) -> Tensor:
-        """Read ε as N(0, s²) with a random s², and draw s² given ε = `residual`.
+    def log_density(self, value: Tensor) -> Tensor:
+        """ln f at unit scale. Unless a family defines it, φ is inverted."""
+        return densities.look_up(self._inverted, value)
 
-        `xd` and `posterior` use it. A family that does not define it is taken for the Gaussian
-        that Theorem 5 finds nearest.
+    def cdf(self, value: Tensor) -> Tensor:
+        """P(ε ≤ value) at unit scale. Unless a family defines it, f is integrated."""
+        beyond = densities.look_up(self._log_tails, value).exp()
+        return torch.where(value < 0, beyond, 1 - beyond)
+
+    def gaussian_given(self, residual: Tensor) -> tuple[Tensor, Tensor]:
+        """Read ε as N(m, s²) with a random m and s, and draw those given ε = `residual`.
+
+        A family for which m is always 0 may define `variance_given`, which draws s² exactly.
         """
-        return torch.full_like(residual, self.coefficient(1))
+        if hasattr(self, "variance_given"):
+            return torch.zeros_like(residual), self.variance_given(residual).clamp(min=1e-12).sqrt()
+        log_weight, mean, std = (field[0].to(residual) for field in self.gaussians)
+        distance = (residual[..., None] - mean) / std
+        term = densities.pick(log_weight - std.log() - 0.5 * distance**2)[..., 0]
+        return mean[term], std[term]
+
+    @cached_property
+    def gaussians(self) -> densities.Gaussians:
+        """The family as a sum of Gaussians, for each of `densities.SKEWS`."""
+        return densities.as_gaussians(self.log_density(densities.nodes()))
+
+    @cached_property
+    def _inverted(self) -> Tensor:
+        return densities.invert(self.characteristic)
+
+    @cached_property
+    def _log_tails(self) -> Tensor:
+        mass = densities.masses(self.log_density(densities.nodes()))
+        return (mass.flip(0).cumsum(dim=0).flip(0) - mass / 2).clamp(min=1e-300).log()
 
 
 class Gaussian(Noise):
@@ -74,6 +102,16 @@ class Gaussian(Noise):
     def coefficient(self, cells: int) -> float:
         return 1.0
 
+    def log_density(self, value: Tensor) -> Tensor:
+        return -0.5 * (value**2 + math.log(2 * math.pi))
+
+    def cdf(self, value: Tensor) -> Tensor:
+        # Past 12 a single-precision result is denormal, and slow.
+        return 0.5 * (value.clamp(min=-12) / -math.sqrt(2)).erfc()
+
+    def variance_given(self, residual: Tensor) -> Tensor:
+        return torch.ones_like(residual)
+
 
 class Laplace(Noise):
     """r is the scale b."""
@@ -85,6 +123,9 @@ class Laplace(Noise):
 
     def sample(self, shape: tuple[int, ...]) -> Tensor:
         return torch.empty(shape).exponential_() - torch.empty(shape).exponential_()
+
+    def log_density(self, value: Tensor) -> Tensor:
+        return -value.abs() - math.log(2)
 
     def variance_given(self, residual: Tensor) -> Tensor:
         # 1/s² is inverse Gaussian; this is the draw of Michael, Schucany and Haas, inverted.
@@ -109,6 +150,11 @@ class StudentT(Noise):
 
     def sample(self, shape: tuple[int, ...]) -> Tensor:
         return torch.distributions.StudentT(self.df).sample(shape)
+
+    def log_density(self, value: Tensor) -> Tensor:
+        power = (self.df + 1) / 2
+        peak = math.lgamma(power) - math.lgamma(self.df / 2) - math.log(math.pi * self.df) / 2
+        return peak - power * (value**2 / self.df).log1p()
 
     def variance_given(self, residual: Tensor) -> Tensor:
         precision = Gamma((self.df + 1) / 2, (self.df + residual**2) / 2, validate_args=False)

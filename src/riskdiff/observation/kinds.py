@@ -1,0 +1,101 @@
+"""The kinds of error, in the order in which they apply."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from riskdiff.observation.batch import Batch
+from riskdiff.observation.densities import SKEWS
+from riskdiff.observation.evidence import Kind
+from riskdiff.observation.likelihood import Likelihood
+from riskdiff.observation.noise import Noise
+
+BLUNDER_SCALE = 1.5
+"""A blunder follows a Cauchy law of this scale: it is often a usual value, and may be any."""
+
+
+@dataclass(frozen=True)
+class Lopsided(Kind):
+    """Truth minus `value` follows the noise family, with one scale above zero and one below.
+
+    Both are 0 in a cell whose error is symmetric.
+    """
+
+    value: Tensor
+    up: Tensor
+    down: Tensor
+
+    def refine(self, cells: Likelihood, noise: Noise) -> Likelihood:
+        scale = (self.up + self.down) / 2
+        skew = ((self.up - self.down) / (2 * scale)).nan_to_num()
+        nearest = (skew.abs() / SKEWS[1].item()).round().long().clamp(max=len(SKEWS) - 1)
+        log_weight, mean, std = (field.to(scale)[nearest] for field in noise.gaussians)
+        x = self.value[..., None] + scale.copysign(skew)[..., None] * mean
+        return cells.replaced(scale > 0, log_weight, x, scale[..., None] * std)
+
+
+@dataclass(frozen=True)
+class Correlated(Kind):
+    """Gaussian errors whose correlation matrix is root @ rootᵀ.
+
+    A cell whose error is independent has a row of zeros in `root`.
+    """
+
+    root: Tensor
+
+    def refine(self, cells: Likelihood, noise: Noise) -> Likelihood:
+        """Each cell on its own is as it was. The mixtures see the rest through `split_errors`."""
+        return cells
+
+
+@dataclass(frozen=True)
+class Limits(Kind):
+    """The truth lies from `low` to `high`. Where `measured` is 0, nothing else is known of it."""
+
+    low: Tensor
+    high: Tensor
+    measured: Tensor
+
+    def refine(self, cells: Likelihood, noise: Noise) -> Likelihood:
+        zero = torch.zeros_like(self.low)[..., None]
+        cells = cells.replaced(self.measured == 0, zero, zero, zero + torch.inf)
+        return cells._replace(low=cells.low.maximum(self.low), high=cells.high.minimum(self.high))
+
+    def absent(self, rows: int) -> "Limits":
+        zero = self.low.new_zeros(rows, self.low.shape[1])
+        return Limits(zero - torch.inf, zero + torch.inf, zero + 1)
+
+
+@dataclass(frozen=True)
+class Blunders(Kind):
+    """With probability `rate`, `value` has nothing to do with the truth.
+
+    Where `exact` is 1 it is otherwise the truth itself. The batch's risk for such a cell is the
+    column's precision over √2π, which turns a density into the probability of one value.
+    """
+
+    value: Tensor
+    rate: Tensor
+    exact: Tensor
+
+    def refine(self, cells: Likelihood, noise: Noise) -> Likelihood:
+        value, rate = self.value[..., None], self.rate[..., None]
+        zero = torch.zeros_like(value)
+        cells = cells.replaced(self.exact > 0, zero, value, zero)
+        density = 1 / (math.pi * BLUNDER_SCALE * (1 + (value / BLUNDER_SCALE) ** 2))
+        return cells._replace(
+            log_weight=torch.cat([cells.log_weight + (-rate).log1p(), (rate * density).log()], -1),
+            x=torch.cat([cells.x, zero], dim=-1),
+            risk=torch.cat([cells.risk, zero + torch.inf], dim=-1),
+        )
+
+
+def split_errors(rows: Batch) -> tuple[Tensor, Tensor | None]:
+    """Write Gaussian errors as risk·ε + shared @ η, and return risk and, if needed, shared."""
+    for kind in rows.kinds:
+        if isinstance(kind, Correlated):
+            shared = rows.risk.nan_to_num(posinf=0)[..., None] * kind.root
+            return rows.risk.masked_fill(shared.any(dim=2), 0), shared
+    return rows.risk, None
