@@ -77,7 +77,7 @@ def test_a_row_of_empty_cells_is_filled():
         ("sample model -n 0 --out new.csv", "from 1 up"),
         ("sample model --out model", "not a file"),
         ("sample model --out model/model.json", "would overwrite"),
-        ("sample model --out new.xlsx", "Name a .csv"),
+        ("sample model --out new.json", "Name a .csv"),
         ("sample model --given group --out new.csv", "COLUMN=VALUE"),
         ("sample model --given x=1 --given x=2 --out new.csv", "twice"),
         ("sample model --given x=3:1 --out new.csv", "is empty"),

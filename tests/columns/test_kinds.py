@@ -64,7 +64,7 @@ def test_kinds(name, values, expected):
         ([*map(str, X[1:]), "1.2.3"], "row 119, column 'a': '1.2.3' is not a plain number"),
         ([*map(str, X[1:]), "<0.1"], "'<0.1' is not a plain number"),
         ([f"{x:.1f} kg" for x in X], "kg' is not a plain number"),
-        ([f"${x:.2f}" for x in abs(X)], "is not a plain number"),
+        ([f"{'$€'[int(x > 1)]}{x:.2f}" for x in abs(X)], "is not a plain number"),
         ([*X[1:], np.inf], "row 119, column 'a': 'inf' is infinite"),
         (cycle("01/02/2024", "03/04/2024"), "could be %d/%m/%Y or %m/%d/%Y.*date_format"),
     ],

@@ -10,6 +10,17 @@ from riskdiff.tables.reader import read_table
 from riskdiff.tables.writer import write_table
 
 CLEAN = "site,mass,count\nNorth,1250.5,3\nSüd,-0.25,4\nEast side,,1200\n"
+FIXED = """\
+site         mass  count
+North      1250.5      3
+Süd         -0.25      4
+East side           1200
+"""
+VIZIER = (
+    "#\n#   VizieR Astronomical Server\n\n#Table\tJ_first:\n#Column\tmass\t(F7.2)\tMass\n"
+    "site\tmass\tcount\n \tMsun\t \n---------\t-------\t----\n"
+    "North    \t1250.50\t   3\nSüd      \t  -0.25\t   4\nEast side\t       \t1200\n\n"
+)
 SAVED_AS = {
     "clean": CLEAN,
     "byte-order mark": "\ufeff" + CLEAN,
@@ -27,6 +38,15 @@ SAVED_AS = {
     "empty rows": CLEAN.replace("3\n", "3\n\n,,\n") + "\n\n",
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "typeset minus": CLEAN.replace("-", "−"),
+    "aligned": 'site  mass   count\nNorth 1250.5 3\nSüd\t-0.25 4\n"East side" NA 1200\n',
+    "names in a comment": '# site mass count\nNorth 1250.5 3\nSüd -0.25 4\n"East side" - 1200',
+    "fixed width": FIXED,
+    "fixed width below a title": "Field results\n\n"
+    + FIXED.replace("count\n", "count\n" + 24 * "-" + "\n"),
+    "units": CLEAN.replace("count\n", "count\n,kg,1/m2\n"),
+    "VizieR": VIZIER,
+    "VizieR with semicolons": VIZIER.replace("\t", ";"),
+    "a long preamble": 1500 * "# a, b\n" + CLEAN,
     "no last newline": CLEAN.rstrip(),
     **{f"gap as {gap}": CLEAN.replace(",,", f",{gap},") for gap in ("NA", "n/a", "?", "-", "NULL")},
 }
@@ -34,16 +54,16 @@ SAVED_AS = {
 
 @pytest.fixture
 def saved(tmp_path):
-    def save(text):
-        (tmp_path / "t.csv").write_bytes(text.encode())
-        return tmp_path / "t.csv"
+    def save(text, name="t.csv"):
+        (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / name
 
     return save
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_file_as_people_save_it_reads_like_the_clean_one(saved, form):
-    frame = read_table(saved(SAVED_AS[form]))
+    frame = read_table(saved(SAVED_AS[form], "t.txt"))
     frame = frame[~cells.blank_rows(frame)]
     assert list(frame.columns) == ["site", "mass", "count"]
     assert list(frame["site"]) == ["North", "Süd", "East side"]
@@ -63,6 +83,10 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(saved, form):
         ("a,b\n1,2\n3,4,5\n6,7\n8,9\n", "line 3 has 3 cells"),
         ('a,b\n1,2\n"3,4\n5,6\n', "line 3.*quotes"),
         ("a;b\n1,234;1\n2,500;2\n", "line 2, column 'a'.*--decimal"),
+        ("a;b\n12.345;1\n950;2\n", "line 2, column 'a'.*thousands.*--decimal"),
+        ("a;b\n1,234 €;1\n2,500 €;2\n", "line 2, column 'a'.*--decimal"),
+        ("1.5 2 3\n2.5 3 4\n", "line 1 does not look like column names.*--no-header"),
+        ("a b c\n1.5 22 3\n22.5 3\n1 2 333\n4 5 6\n", "line 3 has 2 cells"),
         ("a,b\nx,1\ny,2\nTotal,3\n", "line 4.*totals"),
     ],
 )
@@ -77,6 +101,71 @@ def test_options_settle_what_the_file_does_not(saved):
     assert list(cells.numbers(read_table(path, decimal=".")["a"])) == [1234, 2500]
     frame = read_table(saved("by,me\n0.5,1.5\n1,2\n"), header_line=2)
     assert frame.to_dict("list") == {"0.5": ["1"], "1.5": ["2"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a;b\n12.345;1\n1.234.567;2\n", [12345, 1234567]),
+        ("a;b\n12.345;0,5\n950;2\n", [12345, 950]),
+        ("a;b\n12.345;0.5\n950;2\n", [12.345, 950]),
+        ("a,b\n12.345,1\n950,2\n", [12.345, 950]),
+        ("a;b\n1.234,50 €;1\n-3,00 €;2\n", [1234.5, -3]),
+        ("a;b\n12,5 %;1\n3 %;2\n", [12.5, 3]),
+        ('a,b\n"$1,234",1\n($5),2\n', [1234, -5]),
+        ("a;icd\n0,5;007.1\n2;250.00\n", [0.5, 2]),
+    ],
+)
+def test_other_cells_settle_what_a_point_or_a_comma_means(saved, text, expected):
+    assert list(cells.numbers(read_table(saved(text))["a"])) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "full name\nAda King\nMary Anning\n",
+        "date of visit\n31 Jan 2024\n1 Feb 2024\n",
+        "visit time\n2024-01-31 10:00\n2024-02-01 11:30\n",
+        "age group\n18 to 24\n25 to 34\n",
+    ],
+)
+def test_one_column_with_spaces_stays_one_column(saved, text):
+    name, *rows = text.splitlines()
+    assert read_table(saved(text)).to_dict("list") == {name: rows}
+
+
+def test_tables_as_pandas_and_r_print_them(saved):
+    times = ["2024-01-31 10:00:00", "2024-02-01 11:30:00"]
+    table = pd.DataFrame({"x": ["1.5", "22.5"], "at": times, "body mass": ["7", "8"]})
+    for index in (False, True):
+        read = read_table(saved(table.to_string(index=index), "t.dat"))
+        assert read.iloc[:, int(index) :].to_dict("list") == table.to_dict("list")
+    for gap in " \t":
+        read = read_table(saved('"a" "b"\n"1" 5 7.5\n"2" 6 8\n'.replace(" ", gap), "r.txt"))
+        assert read.iloc[0].to_dict() == {"Unnamed: 0": "1", "a": "5", "b": "7.5"}
+
+
+@pytest.mark.parametrize("gap", [",", "  "])
+def test_a_file_without_names(saved, gap):
+    frame = read_table(saved("# note\nM,0.5,3\nF,1.5,4\n".replace(",", gap)), no_header=True)
+    assert frame.loc[2].to_dict() == {"column1": "M", "column2": "0.5", "column3": "3"}
+    with pytest.warns(UserWarning, match="holds numbers.*--no-header"):
+        read_table(saved("1,5,7\n2,1,3\n".replace(",", gap)))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_asked_for(tmp_path, saved, encoding):
+    (tmp_path / "other.csv").write_bytes(CLEAN.encode(encoding))
+    with pytest.raises(InputError, match="--encoding"):
+        read_table(tmp_path / "other.csv")
+    assert read_table(tmp_path / "other.csv", encoding=encoding).equals(read_table(saved(CLEAN)))
+
+
+def test_one_of_several_tables_from_vizier(saved):
+    path = saved(VIZIER + "#Table\tJ_second:\nx\ty\nmag\tmag\n---\t---\n1\t2\n")
+    with pytest.warns(UserWarning, match="'J_second'.*--sheet"):
+        assert list(read_table(path)) == ["site", "mass", "count"]
+    assert read_table(path, sheet="J_second").to_dict("index") == {17: {"x": "1", "y": "2"}}
 
 
 def test_a_bad_cell_is_named_by_its_line_in_the_file(saved):
@@ -107,7 +196,11 @@ def test_tables_past_the_limits_are_refused(saved, monkeypatch):
         read_table(saved(CLEAN))
 
 
-@pytest.mark.parametrize("name", ["o.csv", "o.tsv", "o.csv.gz", "o.parquet"])
+@pytest.mark.parametrize(
+    "name",
+    ["o.csv", "o.tsv", "o.dat", "o.parquet", "o.xlsx", "o.ecsv", "o.zip", "o.tsv.zip", "o.xlsx.gz"]
+    + [f"o.csv.{suffix}" for suffix in ("gz", "bz2", "xz", "zst")],
+)
 def test_parts_are_written_as_one_table(tmp_path, name):
     part = pd.DataFrame({"code": ["007", 'a,"b"'], "x": [0.5, 1e-7]})
     assert write_table([part, part], tmp_path / name) == 4

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from omegaconf import DictConfig
 from riskdiff.columns import risks
 from riskdiff.errors import InputError
 from riskdiff.runs.config import Composer
-from riskdiff.tables.reader import read_table
+from riskdiff.tables.reader import Reading, read_table
 
 Table: TypeAlias = pd.DataFrame | str | PathLike[str]
 Risk: TypeAlias = pd.DataFrame | np.ndarray | None
@@ -50,13 +50,13 @@ def configure(
     return composition.cfg
 
 
-def frame_with_risks(
-    table: Table, risk: Risk, decimal: str | None = None, header_line: int | None = None
-) -> pd.DataFrame:
+def frame_with_risks(table: Table, risk: Risk, **reading: Unpack[Reading]) -> pd.DataFrame:
+    if unknown := reading.keys() - Reading.__annotations__:
+        raise TypeError(f"got an unexpected keyword argument {unknown.pop()!r}")
     if isinstance(table, str | PathLike):
         if risk is not None:
             raise InputError("`risk` goes with a DataFrame. In a file, use <column>_err columns.")
-        return read_table(Path(table), decimal, header_line)
+        return read_table(Path(table), **reading)
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"Pass a pandas DataFrame or a file's path, not {type(table).__name__}.")
     return risks.attach(table, risk)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
+from typing import Unpack, cast
 
 from omegaconf import DictConfig
 
@@ -16,6 +16,7 @@ from riskdiff.evaluation.reports.series_fit import series_report
 from riskdiff.runs import config
 from riskdiff.seeds import seeded
 from riskdiff.store import Saved
+from riskdiff.tables.reader import Reading, reading_in
 
 REPORT_ROWS = 2000
 REPORT_SERIES = 500
@@ -31,11 +32,12 @@ def fit(
     schema: str | Path | None = None,
     series: bool = False,
     hours: float | None = None,
+    **reading: Unpack[Reading],
 ) -> Model:
     """Learn the distribution of the clean rows behind a noisy, incomplete table.
 
     Args:
-        frame: A DataFrame, or the path of a CSV, TSV or Parquet file. An empty cell is missing.
+        frame: A DataFrame, or the path of a file. An empty cell is missing.
         risk: The scale of each cell's noise in its column's units, where `<column>_err` columns
             do not give it. 0 is exact.
         noise: The family of the noise: gaussian, cauchy, laplace or student_t.
@@ -44,9 +46,10 @@ def fit(
         schema: A YAML file that states column kinds and risk columns.
         series: Whether `frame` holds the events `id, time, variable, value`.
         hours: The length of a series.
+        reading: For a file: `decimal`, `header_line`, `no_header`, `encoding` and `sheet`.
     """
     cfg = configure(noise, seed, overrides, schema, series, hours)
-    table = frame_with_risks(frame, risk, cfg.data.decimal, cfg.data.header_line)
+    table = frame_with_risks(frame, risk, **reading_in(cfg.data) | reading)
     return learn(cfg, config.build(cfg, rejoin=True, frame=table))
 
 

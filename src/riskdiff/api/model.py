@@ -5,7 +5,7 @@ from functools import partial
 from itertools import count
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -19,6 +19,7 @@ from riskdiff.seeds import seeded
 from riskdiff.series.codec import SeriesCodec
 from riskdiff.series.denoise import denoise_series
 from riskdiff.tables.codec import TableCodec
+from riskdiff.tables.reader import Reading
 
 CELLS_AT_ONCE = 250_000
 
@@ -38,16 +39,24 @@ class Model:
         return pd.concat(sample_parts(self._saved, n, given, seed), ignore_index=True)
 
     def denoise(
-        self, frame: Table, risk: Risk = None, draws: int | None = None, seed: int = 0
+        self,
+        frame: Table,
+        risk: Risk = None,
+        draws: int | None = None,
+        seed: int = 0,
+        **reading: Unpack[Reading],
     ) -> pd.DataFrame:
         """Return the table with an estimate of the truth in each noisy or missing cell.
 
         The estimate is the posterior mean (for a category, the mode), with the standard deviation
         in `<column>_err`. With `draws`, return that many complete copies instead, tagged by `_row`
         and `_draw`. Exact cells, and columns that are not modelled, come back unchanged.
+        A file takes the options of `fit` for reading, and its rows are numbered from 0.
         """
-        parts = list(denoise_parts(self._saved, frame_with_risks(frame, risk), draws, seed))
-        return parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
+        table = frame_with_risks(frame, risk, **reading)
+        parts = list(denoise_parts(self._saved, table, draws, seed))
+        keeps_index = len(parts) == 1 and isinstance(frame, pd.DataFrame)
+        return parts[0] if keeps_index else pd.concat(parts, ignore_index=True)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the model's folder. It replaces an earlier model, and nothing else."""

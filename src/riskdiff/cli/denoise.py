@@ -15,9 +15,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from riskdiff.tables.reader import read_table
+    from riskdiff.tables.reader import read_table, reading_in
 
-    frame = read_table(args.table, args.decimal, args.header_line)
+    frame = read_table(args.table, **reading_in(vars(args)))
     options.check_out(args, args.table)
 
     from riskdiff import store

@@ -24,13 +24,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from riskdiff.api.arguments import configure
-    from riskdiff.tables.reader import read_table
+    from riskdiff.tables.reader import read_table, reading_in
 
     # Before torch is imported, so that a mistake in an option or the file is reported at once.
     cfg = configure(args.noise, args.seed, args.overrides, args.schema, args.series, args.hours)
-    frame = read_table(
-        args.table, args.decimal or cfg.data.decimal, args.header_line or cfg.data.header_line
-    )
+    frame = read_table(args.table, **reading_in(cfg.data) | reading_in(vars(args)))
 
     from riskdiff import store
     from riskdiff.api.fitting import learn

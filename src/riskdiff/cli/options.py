@@ -7,7 +7,9 @@ from riskdiff.errors import InputError
 
 
 def add_table(parser: ArgumentParser) -> None:
-    parser.add_argument("table", type=Path, help="a CSV, TSV or Parquet file")
+    parser.add_argument(
+        "table", type=Path, help="text, Parquet, Excel, Stata, SPSS, SAS, FITS, VOTable or ECSV"
+    )
     parser.add_argument(
         "--decimal",
         choices=[".", ","],
@@ -20,12 +22,20 @@ def add_table(parser: ArgumentParser) -> None:
         metavar="N",
         help="the line with the column names, counted from 1, where it is not found",
     )
+    parser.add_argument(
+        "--no-header", action="store_true", help="the file has no names: use column1, column2, ..."
+    )
+    parser.add_argument("--encoding", help="of text that is not UTF-8, such as cp1252")
+    parser.add_argument("--sheet", help="a sheet or table in the file, by name or number from 1")
 
 
 def add_model(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=Path, help="a folder saved by fit, or a run's model/")
     parser.add_argument(
-        "--out", type=Path, required=True, help="the file to write: .csv, .tsv or .parquet"
+        "--out",
+        type=Path,
+        required=True,
+        help="the file to write: .csv, .tsv, .parquet, .xlsx or .ecsv",
     )
     parser.add_argument(
         "--trust", action="store_true", help="let the model run code from outside riskdiff"

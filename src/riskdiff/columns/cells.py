@@ -1,6 +1,7 @@
 """What the cells of one column mean, whether they arrive as text or typed."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from numbers import Real
 
@@ -8,13 +9,15 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_complex_dtype, is_numeric_dtype
 
+from riskdiff.columns.spelling import amounts
 from riskdiff.errors import InputError
 
 TEXT = pd.StringDtype("pyarrow")
 NUMBER = r"[-+−]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[-+−]?(?i:inf|infinity)"
 
 ALWAYS_MISSING = ("", "?", "n/a", "#n/a", "nan", "null", "<na>", "\\n")
-MISSING = (*ALWAYS_MISSING, "na", "n.a.", "none", "nil", "nat", "missing", ".", "-", "--", "–", "—")
+DASHES = ("-", "--", "---", "–", "—")
+MISSING = (*ALWAYS_MISSING, *DASHES, "na", "n.a.", "none", "nil", "nat", "missing", ".", "...")
 """Spellings of a gap among numbers, dates and booleans. A category may bear the later ones."""
 
 
@@ -53,6 +56,11 @@ def matches(cells: pd.Series, pattern: str) -> np.ndarray:
     return cells.str.fullmatch(f"(?:{pattern})").to_numpy(dtype=bool, na_value=False)
 
 
+def composed(name: object) -> str:
+    """Return text in one Unicode form. macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", str(name))
+
+
 def label(value: object) -> str:
     """Return the text by which a level is known, so that 3, 3.0 and "3" are one level."""
     if isinstance(value, Real) and not isinstance(value, bool) and float(value).is_integer():
@@ -77,7 +85,7 @@ def numbers(column: pd.Series, missing: Collection[str] = ()) -> np.ndarray:
     if holds_numbers(column):
         values = column.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
     else:
-        cells = text(column, missing)
+        cells = amounts(text(column, missing))
         refuse(column, cells.notna() & ~matches(cells, NUMBER), "is not a number. Correct it.")
         plain = cells.str.replace("−", "-").astype("float64[pyarrow]")
         values = plain.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
@@ -85,28 +93,6 @@ def numbers(column: pd.Series, missing: Collection[str] = ()) -> np.ndarray:
     values[np.isin(values, sentinels)] = np.nan
     refuse(column, np.isinf(values), "is infinite. Correct it, or leave the cell empty.")
     return values
-
-
-def parse_dates(cells: pd.Series, date_format: str) -> pd.Series:
-    """Return UTC times without a zone, and NaT for text of another form."""
-    return pd.to_datetime(cells, format=date_format, errors="coerce", utc=True).dt.tz_localize(None)
-
-
-def dates(column: pd.Series, date_format: str | None, missing: Collection[str] = ()) -> np.ndarray:
-    """Return datetime64[us] values, with NaT for a gap."""
-    if column.dtype.kind == "M":
-        return pd.DatetimeIndex(column).tz_localize(None).to_numpy(dtype="datetime64[us]")
-    cells, date_format = text(column, missing), date_format or "ISO8601"
-    try:
-        times = parse_dates(cells, date_format)
-    except ValueError as error:
-        raise InputError(f"Column {column.name!r}: correct its date_format ({error}).") from None
-    refuse(
-        column,
-        cells.notna() & times.isna(),
-        f"is not a date of the form {date_format}. Correct it, or the schema's date_format.",
-    )
-    return times.to_numpy(dtype="datetime64[us]")
 
 
 def blank_rows(frame: pd.DataFrame) -> np.ndarray:

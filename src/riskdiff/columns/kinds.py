@@ -2,17 +2,15 @@
 
 import json
 import re
-import warnings
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype
-from pandas.tseries.api import guess_datetime_format
 
-from riskdiff.columns import cells, risks
+from riskdiff.columns import cells, dates, risks, spelling
 from riskdiff.columns.scale import trusted
-from riskdiff.columns.schema import Column, Name, Schema, find
+from riskdiff.columns.schema import Column, Name, Schema, find, schema_line
 from riskdiff.columns.sizes import check_size
 from riskdiff.errors import InputError
 
@@ -20,13 +18,13 @@ BOOLEANS = ({"true", "false"}, {"yes", "no"})
 FEW = 20
 """A column with no more distinct values than this is not an id, unless none of them repeats."""
 
-SHORT_DATES = {"/": r"\d\d?/\d\d?/\d\d", ".": r"\d\d\.\d\d\.\d\d"}
-"""Spreadsheets write years of two digits, for which pandas guesses no format."""
-
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^id[\W_]|^unnamed: \d+$|^index$)|[a-z](Id|ID)$|#$")
 SERIAL_NAME = re.compile(r"(?i)(^|[\W_])(no|nr|number|key|code|serial|mrn|row)\.?$")
 DRESSED_NUMBER = r"[^0-9A-Za-z]{0,3}[0-9]+(?:[.,][0-9]+|[ ,.][0-9]{3})*[^0-9]{0,6}"
 """A number with a currency, a unit, brackets or a bound: $12, 12.5 kg, (3), <0.1."""
+BAND = r"[0-9]+ ?(?:\+|[-–] ?[0-9]+|or .+|and .+)"
+NOT_AN_ANSWER = r"#.+[!?]|[<>≤≥]=? ?[0-9]*\.[0-9]+|-?[0-9]+[,.][0-9]+"
+"""A spreadsheet's error, a detection limit, or a fraction."""
 
 
 def infer_schema(frame: pd.DataFrame, stated: Schema | None = None) -> Schema:
@@ -69,8 +67,8 @@ def _complete(column: Column, frame: pd.DataFrame) -> Column:
     series = frame[column.name]
     if column.kind is None:
         return _infer(column, frame)
-    if column.kind == "date" and not column.date_format and series.dtype.kind != "M":
-        return replace(column, date_format=_date_format(series, cells.text(series, column.missing)))
+    if column.kind == "date" and series.dtype.kind != "M":
+        return dates.infer(column, series) or column
     return column
 
 
@@ -84,8 +82,13 @@ def _infer(column: Column, frame: pd.DataFrame) -> Column:
         return replace(column, kind="date")
     if isinstance(series.dtype, pd.CategoricalDtype):
         return replace(column, kind="category")
+    in_digits = not ID_NAME.search(str(column.name)) and dates.in_digits(column, series)
+    if (column.date_format or in_digits) and (dated := dates.infer(column, series)):
+        return dated
     if cells.holds_numbers(series):
-        return replace(column, kind=_number_kind(column, frame))
+        long = series.dtype.kind in "iu" and np.abs(series.dropna().to_numpy(float)).max() >= 2**53
+        if not (long and spelling.are_codes(column.name, cells.text(series).dropna())):
+            return replace(column, kind=_number_kind(column, frame))
 
     text = cells.text(series, column.missing)
     distinct = text.dropna().drop_duplicates()
@@ -93,13 +96,13 @@ def _infer(column: Column, frame: pd.DataFrame) -> Column:
         return replace(column, kind="ignore")
     if len(distinct) <= FEW and any(set(distinct.str.lower()) <= words for words in BOOLEANS):
         return replace(column, kind="boolean")
-    is_code = cells.matches(distinct, "0[0-9]+").any() and not distinct.str.contains(r"\.").any()
-    if not is_code and cells.matches(distinct, cells.NUMBER).all():
-        return replace(column, kind=_number_kind(column, frame))
-    if not is_code:
-        if date_format := column.date_format or _date_format(series, text):
-            return replace(column, kind="date", date_format=date_format)
-        _refuse_spoilt_numbers(series, text, distinct)
+    if not spelling.are_codes(column.name, distinct):
+        if cells.matches(spelling.amounts(distinct), cells.NUMBER).all():
+            return replace(column, kind=_number_kind(column, frame))
+        if dated := dates.infer(column, series):
+            return dated
+        if not _are_answers(text):
+            _refuse_spoilt_numbers(series, text, distinct)
     return replace(column, kind="ignore" if _is_id_or_prose(text, distinct) else "category")
 
 
@@ -137,35 +140,15 @@ def _is_id_or_prose(text: pd.Series, distinct: pd.Series) -> bool:
     return named_id or prose or len(distinct) > text.count() / 2
 
 
-def _date_format(series: pd.Series, text: pd.Series) -> str | None:
-    """Return the one format that reads most of a column as dates, if there is one."""
-    distinct = text.dropna().drop_duplicates()
-    with warnings.catch_warnings(action="ignore"):  # pandas remarks on the order of day and month.
-        guesses = {
-            guess_datetime_format(cell, dayfirst=dayfirst)
-            for cell in distinct.iloc[:: len(distinct) // 20 + 1]
-            for dayfirst in (False, True)
-        }
-    formats = sorted(
-        guess
-        for guess in guesses
-        if guess and re.search("%[mbB]", guess) and "%Y" in guess and not re.match("%Y.?%d", guess)
-    )
-    for mark, pattern in SHORT_DATES.items():
-        if cells.matches(distinct, pattern).any():
-            formats += [f"%d{mark}%m{mark}%y", f"%m{mark}%d{mark}%y"]
-    if any(guess.startswith("%Y-%m-%d") for guess in formats):
-        formats.append("ISO8601")  # It also reads a mix of dates and times.
-    times = {guess: cells.parse_dates(distinct, guess) for guess in formats}
-    best = max(formats, key=lambda guess: times[guess].count(), default=None)
-    if best is None or times[best].count() < len(distinct) / 2:
-        return None
-    for other in formats:
-        if times[other].count() == times[best].count() and not times[other].equals(times[best]):
-            fix = _schema_line(series.name, f'date_format: "{best}"')
-            differing = distinct[(times[other] != times[best]).to_numpy()]
-            cells.refuse(series, text.isin(differing), f"could be {best} or {other}. Choose: {fix}")
-    return best
+def _are_answers(text: pd.Series) -> bool:
+    """Tell a few repeated answers, such as 0, 1, 2 and 3+, from numbers with a stray cell."""
+    counts = text.value_counts()
+    answers = counts.index.to_series()
+    worded = ~cells.matches(answers, cells.NUMBER)
+    if len(counts) > FEW or counts.mean() < 3 or cells.matches(answers, NOT_AN_ANSWER).any():
+        return False
+    repeated = (counts > 1).to_numpy() | cells.matches(answers, BAND)
+    return bool(repeated[worded].all() and cells.matches(answers[~worded], "-?[0-9]+").all())
 
 
 def _refuse_spoilt_numbers(series: pd.Series, text: pd.Series, distinct: pd.Series) -> None:
@@ -184,11 +167,6 @@ def _refuse_spoilt_numbers(series: pd.Series, text: pd.Series, distinct: pd.Seri
             series,
             bad,
             "is not a plain number, though the column seems to hold numbers. Correct it, or "
-            f"{_schema_line(series.name, 'kind: category')} (or `kind: ignore`, or "
+            f"{schema_line(series.name, 'kind: category')} (or `kind: ignore`, or "
             f"`missing: [{gap}]`).{header if bad[:5].any() else ''}",
         )
-
-
-def _schema_line(name: Name, setting: str) -> str:
-    quoted = json.dumps(name, ensure_ascii=False)
-    return f"pass --schema a file with `columns: {{{quoted}: {{{setting}}}}}`"

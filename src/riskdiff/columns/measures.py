@@ -5,9 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype, pandas_dtype
 
-from riskdiff.columns import cells
+from riskdiff.columns import cells, dates
 from riskdiff.columns.scale import ENOUGH_EXACT, Scale, count_decimals, trusted
 from riskdiff.columns.schema import Column
 from riskdiff.errors import InputError
@@ -118,11 +117,11 @@ class DateCoder(NumberCoder):
 
     @classmethod
     def fit(cls, column: Column, series: pd.Series, risks: np.ndarray) -> Self:
-        times = cells.dates(series, column.date_format, column.missing)
+        times = dates.read(series, column)
         seen = times[~np.isnat(times)]
         unit = next(u for u in UNIT_DAYS if (seen.astype(f"datetime64[{u}]") == seen).all())
         values, risks = _observed(column, _count(times, unit), risks / UNIT_DAYS[unit])
-        dtype = "date" if infer_dtype(series) == "date" else str(series.dtype)
+        dtype = dates.type_of(series)
         return cls(column, dtype, Scale.fit(values, risks, 0), unit=unit)
 
     @property
@@ -130,11 +129,11 @@ class DateCoder(NumberCoder):
         return UNIT_DAYS[self.unit]
 
     def read(self, series: pd.Series) -> np.ndarray:
-        return _count(cells.dates(series, self.column.date_format, self.column.missing), self.unit)
+        return _count(dates.read(series, self.column), self.unit)
 
     def position(self, date: Any) -> float:
         """Return the value of an ISO date or timestamp: whole only if the unit can hold it."""
-        time = cells.dates(pd.Series([date]), "ISO8601")
+        time = dates.read(pd.Series([date]), replace(self.column, date_format=dates.ISO))
         start = time.astype(f"datetime64[{self.unit}]")
         return _count(time, self.unit)[0] + (0.0 if start == time else 0.5)
 
@@ -147,16 +146,7 @@ class DateCoder(NumberCoder):
 
     def write_as(self, values: np.ndarray, dtype: str) -> pd.Series:
         """Return dates or timestamps if `dtype` is a type of them, and otherwise text."""
-        times = pd.Series(self.times(values))
-        if dtype == "date":
-            return times.dt.date
-        if dtype.startswith("datetime64"):
-            zone = getattr(pandas_dtype(dtype), "tz", None)
-            summer = np.ones(len(times), dtype=bool)
-            return times.dt.tz_localize(zone, summer, nonexistent="shift_forward").astype(dtype)
-        if self.column.date_format in (None, "ISO8601"):
-            return times.astype(str)
-        return times.dt.tz_localize("UTC").dt.strftime(self.column.date_format)
+        return dates.write(self.times(values), self.column, dtype)
 
 
 def _count(times: np.ndarray, unit: str) -> np.ndarray:

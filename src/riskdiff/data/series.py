@@ -161,18 +161,21 @@ class EventsData(SeriesData):
         frame: pd.DataFrame | None = None,
         decimal: str | None = None,
         header_line: int | None = None,
+        no_header: bool = False,
+        encoding: str | None = None,
+        sheet: str | int | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         if frame is None and path is None:
             raise InputError("data=events needs a file: add data.path=events.csv.")
         self.path, self.frame = path, frame
-        self.decimal, self.header_line = decimal, header_line
+        self.reading = decimal, header_line, no_header, encoding, sheet
 
     def load(self) -> Cohort:
         frame = self.frame
         if frame is None:
-            frame = read_table(str(self.path), self.decimal, self.header_line)
+            frame = read_table(str(self.path), *self.reading)
         return extract(EventsFrame(read_events(frame)), self.selection)
 
 

@@ -42,6 +42,9 @@ class TableData(RiskData):
         batch_size: int = 512,
         seed: int = 0,
         frame: pd.DataFrame | None = None,
+        no_header: bool = False,
+        encoding: str | None = None,
+        sheet: str | int | None = None,
     ) -> None:
         super().__init__(batch_size, seed)
         self.shares = validation, reference
@@ -50,7 +53,8 @@ class TableData(RiskData):
         if frame is None and path is None:
             raise InputError("data=table needs a file: add data.path=table.csv.")
         self.stated = None if schema is None else Schema.read(Path(str(schema)))
-        self.frame = read_table(str(path), decimal, header_line) if frame is None else frame
+        reading = decimal, header_line, no_header, encoding, sheet
+        self.frame = read_table(str(path), *reading) if frame is None else frame
         self.private = private
         self.notes: list[str] = []
         self._columns = pd.DataFrame()

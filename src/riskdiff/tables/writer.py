@@ -1,40 +1,55 @@
 """Write a table a part at a time, and all of it or nothing."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from riskdiff.errors import InputError
 from riskdiff.files import atomic
-from riskdiff.tables.reader import PARQUET
+from riskdiff.tables import compression
+from riskdiff.tables.formats import astro, excel, parquet, stats, text
+
+WRITERS: dict[str, Callable[[Iterable[pd.DataFrame], Path], None]] = {
+    ".tsv": partial(text.write, delimiter="\t"),
+    ".xlsx": excel.write,
+    ".ecsv": astro.write_ecsv,
+    **dict.fromkeys(parquet.SUFFIXES, parquet.write),
+}
+OTHER_FORMATS = {*excel.SUFFIXES, *stats.SUFFIXES, *astro.SUFFIXES} - WRITERS.keys() | {
+    *(".json", ".jsonl", ".ndjson", ".xml", ".vot", ".votable", ".html", ".htm", ".yaml", ".yml"),
+    *(".feather", ".arrow", ".orc", ".avro", ".h5", ".hdf", ".hdf5", ".nc", ".db", ".sqlite"),
+    *(".pkl", ".pickle", ".npy", ".npz", ".pt", ".mat", ".rds", ".rda", ".rdata", ".duckdb"),
+    *(".pdf", ".doc", ".docx", ".numbers", ".png", ".tar", ".tgz", ".7z", ".rar", ".lz4"),
+}
+"""A CSV file under one of these names would not open."""
+
+
+def check_name(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a file. Name one, such as rows.csv.")
+    if compression.inner_suffix(path) in OTHER_FORMATS:
+        raise InputError(f"Cannot write {path}. Name a .csv, .tsv, .parquet, .xlsx or .ecsv file.")
 
 
 def write_table(parts: Iterable[pd.DataFrame], path: Path) -> int:
-    """Write Parquet or TSV if the name ends so, and otherwise CSV. Return the number of rows."""
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is not a file. Name one, such as rows.csv.")
-    if path.suffix.lower() in (".xls", ".xlsx", ".json", ".zip"):
-        raise InputError(f"Cannot write {path}. Name a .csv, .tsv or .parquet file.")
-    write = _write_parquet if path.suffix.lower() in PARQUET else _write_text
-    with atomic(path.resolve()) as written:
-        return sum(len(part) for part in write(iter(parts), written))
+    """Write the format that the name states, and otherwise CSV. Return the number of rows."""
+    check_name(path)
+    is_tsv = ".tsv" in map(str.lower, path.suffixes)
+    write = WRITERS.get(compression.inner_suffix(path), WRITERS[".tsv"] if is_tsv else text.write)
+    sizes = []
 
-
-def _write_text(parts: Iterator[pd.DataFrame], path: Path) -> Iterator[pd.DataFrame]:
-    delimiter = "\t" if ".tsv" in map(str.lower, path.suffixes) else ","
-    for number, part in enumerate(parts):
-        part.to_csv(path, sep=delimiter, index=False, header=number == 0, mode="a")
-        yield part
-
-
-def _write_parquet(parts: Iterator[pd.DataFrame], path: Path) -> Iterator[pd.DataFrame]:
-    first = next(parts)
-    schema = pa.Schema.from_pandas(first, preserve_index=False)
-    with pq.ParquetWriter(path, schema) as writer:
-        for part in chain([first], parts):
-            writer.write_table(pa.Table.from_pandas(part, preserve_index=False).cast(schema))
+    def counted() -> Iterator[pd.DataFrame]:
+        for part in parts:
+            sizes.append(len(part))
             yield part
+
+    with atomic(path.resolve()) as written:
+        write(counted(), written)
+        if compression.is_compressed(written):
+            plain = written.rename(written.with_suffix(".plain"))
+            with plain.open("rb") as content, compression.open_bytes(written, "wb") as file:
+                shutil.copyfileobj(content, file)
+    return sum(sizes)
