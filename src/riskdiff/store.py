@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -12,12 +13,14 @@ from typing import Any, Self
 import yaml
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
+from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 
 from riskdiff.codec import Codec
+from riskdiff.columns.schema import Schema
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.errors import InputError
-from riskdiff.files import atomic
+from riskdiff.files import SCRATCH, atomic, atomic_folder, check_writable, current_file
 from riskdiff.models import GenerativeModel
 from riskdiff.moved import current
 from riskdiff.seeds import seeded
@@ -89,42 +92,54 @@ class Saved:
 def save(folder: Path, saved: Saved) -> None:
     """Write the whole folder or nothing."""
     check_destination(folder)
-    config, model, codec, report = saved.config, saved.model, saved.codec, saved.report
-    with atomic(folder.resolve()) as written:
-        written.mkdir()
-        save_model(model, str(written / WEIGHTS))
-        _write(written / CONFIG, yaml.safe_dump(config, sort_keys=False))
+    codec = saved.codec
+    with atomic_folder(folder.resolve()) as written:
+        _write(written / CONFIG, yaml.safe_dump(saved.config, sort_keys=False))
         _write(written / CODEC, json.dumps(codec.state(), indent=1))
+        try:
+            save_model(saved.model, str(written / WEIGHTS))
+        except SafetensorError as error:  # Such as a full disk.
+            raise OSError(f"Cannot write {folder / WEIGHTS}: {error}") from None
         # safetensors makes its file private, which would keep a shared model from loading.
         (written / WEIGHTS).chmod((written / CONFIG).stat().st_mode)
-        if isinstance(codec, TableCodec):
-            codec.schema.write(written / SCHEMA)
-        if report is not None:
-            _write(written / REPORT, report)
+        if saved.report is not None:
+            _write(written / REPORT, saved.report)
         manifest = {
             "format": FORMAT,
             "riskdiff": version("riskdiff"),
             "codec": f"{type(codec).__module__}.{type(codec).__qualname__}",
-            "weights_sha256": _sha256(written / WEIGHTS),
+            "sha256": {file.name: _sha256(file) for file in sorted(written.iterdir())},
         }
         _write(written / MANIFEST, json.dumps(manifest, indent=1))
+        if isinstance(codec, TableCodec):
+            codec.schema.write(written / SCHEMA)
+
+
+def save_schema(folder: Path, schema: Schema) -> Path:
+    """Write a schema where a model would have it or, if one is there, beside that model."""
+    path = folder / SCHEMA if _manifest(folder) is None else Path(f"{folder.resolve()}.{SCHEMA}")
+    with atomic(path) as written:
+        schema.write(written)
+    return path
 
 
 def check_destination(folder: Path) -> None:
-    """Refuse a path at which saving would destroy anything but an earlier model."""
+    """Refuse a path at which saving would destroy anything but an earlier model, or fail."""
     nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
     if not nearest.is_dir():
         raise InputError(f"{nearest} is a file. A model is saved as a folder: choose another path.")
     if folder.resolve() == Path.cwd():
         raise InputError("A model needs a folder of its own, not the current one.")
     names = {path.name for path in folder.iterdir()} if folder.exists() else set()
-    if names and _manifest(folder) is None:
+    names = {name for name in names if not name.startswith(SCRATCH)}
+    if names - {SCHEMA} and _manifest(folder) is None:
         raise InputError(f"{folder} is not empty and is not a riskdiff model. Choose another path.")
     if others := sorted(names - FILES):
         raise InputError(
             f"Replacing the model in {folder} would delete {others[0]}, which is no part of it. "
             "Move that, or choose another path."
         )
+    check_writable(folder)
 
 
 def load(folder: Path, trust: bool = False) -> Saved:
@@ -152,20 +167,33 @@ def load(folder: Path, trust: bool = False) -> Saved:
 
 
 def _build(folder: Path, manifest: dict[str, Any], trust: bool) -> Saved:
-    config = yaml.safe_load(_read(folder / CONFIG))
+    checksums = manifest.get("sha256") or {WEIGHTS: manifest["weights_sha256"]}
+
+    def checked(name: str) -> Path:
+        path = current_file(folder, name)
+        is_covered = manifest["format"] > 1 or name == WEIGHTS
+        if is_covered and _sha256(path) != checksums[name]:
+            raise ValueError(f"{name} does not match its checksum")
+        return path
+
     if not trust:
         _check_targets({"_target_": manifest["codec"]})
-    if _sha256(folder / WEIGHTS) != manifest["weights_sha256"]:
-        raise ValueError(f"{WEIGHTS} does not match its checksum")
-    codec = resolve_name(manifest["codec"]).from_state(json.loads(_read(folder / CODEC)))
+    config = yaml.safe_load(_read(checked(CONFIG)))
+    codec = resolve_name(manifest["codec"]).from_state(json.loads(_read(checked(CODEC))))
     if manifest["format"] == 1:
         config = _from_format_1(config, codec.layout.cells)
     if not trust:
         _check_targets(config)
     with seeded("load"):
         model = instantiate(config["model"], _partial_=True, _convert_="all")(layout=codec.layout)
-    load_model(model, folder / WEIGHTS)
-    report = _read(folder / REPORT) if (folder / REPORT).exists() else None
+    load_model(model, checked(WEIGHTS))
+    report = None
+    try:
+        report = _read(checked(REPORT))
+    except ValueError:
+        warnings.warn(f"{folder / REPORT} has changed, and is left out of the model.", stacklevel=1)
+    except (FileNotFoundError, KeyError):
+        pass
     return Saved(config, model.eval(), instantiate(config["sampler"]), codec, report)
 
 
@@ -232,15 +260,16 @@ def _leaves(node: Any, key: Any = None) -> Iterator[tuple[Any, Any]]:
 
 def _manifest(folder: Path) -> dict[str, Any] | None:
     try:
-        manifest = json.loads(_read(folder / MANIFEST))
+        manifest = json.loads(_read(current_file(folder, MANIFEST)))
         return manifest if isinstance(manifest["format"], int) and manifest["riskdiff"] else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
 
 def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    # Text is hashed as it is read, since git may change its line ends.
+    content = path.read_bytes() if path.name == WEIGHTS else _read(path).encode()
+    return hashlib.sha256(content).hexdigest()
 
 
 def _read(path: Path) -> str:

@@ -1,10 +1,12 @@
 """From a user's table to a model, by the same path as any run."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Unpack, cast
+from typing import Any, Literal, Unpack, cast, overload
 
+import pandas as pd
 from omegaconf import DictConfig
 
 from riskdiff.api.arguments import Risk, Table, configure, frame_with_risks
@@ -22,7 +24,11 @@ REPORT_ROWS = 2000
 REPORT_SERIES = 500
 
 
-def fit(
+@overload
+def fit(*args: Any, dry_run: Literal[True], **options: Any) -> pd.DataFrame: ...
+@overload
+def fit(*args: Any, **options: Any) -> Model: ...
+def fit(  # type: ignore[misc]
     frame: Table,
     risk: Risk = None,
     noise: str = "gaussian",
@@ -32,8 +38,9 @@ def fit(
     schema: str | Path | None = None,
     series: bool = False,
     hours: float | None = None,
+    dry_run: bool = False,
     **reading: Unpack[Reading],
-) -> Model:
+) -> Model | pd.DataFrame:
     """Learn the distribution of the clean rows behind a noisy, incomplete table.
 
     Args:
@@ -46,24 +53,34 @@ def fit(
         schema: A YAML file that states column kinds and risk columns.
         series: Whether `frame` holds the events `id, time, variable, value`.
         hours: The length of a series.
+        dry_run: Do not train, and return what was understood of each column.
         reading: For a file: `decimal`, `header_line`, `no_header`, `encoding` and `sheet`.
     """
     cfg = configure(noise, seed, overrides, schema, series, hours)
     table = frame_with_risks(frame, risk, **reading_in(cfg.data) | reading)
-    return learn(cfg, config.build(cfg, rejoin=True, frame=table))
+    pieces = config.build(cfg, rejoin=True, frame=table)
+    return cast(TableData, pieces.data).summary() if dry_run else learn(cfg, pieces)
 
 
-def learn(cfg: DictConfig, pieces: config.Pieces) -> Model:
-    """Train, and then compare some samples with the data."""
+def learn(
+    cfg: DictConfig, pieces: config.Pieces, keep: Callable[[Model], None] = lambda model: None
+) -> Model:
+    """Train, pass the model to `keep`, and only then compare some samples with the data."""
     config.train(cfg, pieces)
-    data, method, sampler = pieces
-    with seeded(cfg.seed, "report"):
-        if isinstance(data, SeriesData):
-            page, cautions = series_report(method.sample(sampler, REPORT_SERIES), data)
-        else:
-            page, cautions = table_report(
-                method.sample(sampler, REPORT_ROWS), cast(TableData, data)
-            )
+    saved = Saved.trained(cfg, pieces.method, pieces.sampler, pieces.data.splits.codec)
+    keep(Model(saved))
+    try:
+        with seeded(cfg.seed, "report"):
+            page, cautions = _report(pieces)
+    except Exception as error:  # A page of figures is not worth the training.
+        page, cautions = None, [f"The model has no report, which failed with {error!r}."]
     for caution in cautions:
         warnings.warn(caution, stacklevel=3)
-    return Model(Saved.trained(cfg, method, sampler, data.splits.codec, page))
+    return Model(replace(saved, report=page))
+
+
+def _report(pieces: config.Pieces) -> tuple[str, list[str]]:
+    data, method, sampler = pieces
+    if isinstance(data, SeriesData):
+        return series_report(method.sample(sampler, REPORT_SERIES), data)
+    return table_report(method.sample(sampler, REPORT_ROWS), cast(TableData, data))

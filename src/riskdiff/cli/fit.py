@@ -1,16 +1,19 @@
 """`riskdiff fit`: a table in, a saved model out."""
 
+import tempfile
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from riskdiff.cli import options
+from riskdiff.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_table(parser)
     parser.add_argument("overrides", nargs="*", default=[], help="such as method=xd")
-    parser.add_argument("--out", type=Path, required=True, help="the folder to save the model as")
+    parser.add_argument("--out", type=Path, help="the folder to save the model as")
     parser.add_argument(
         "--noise", default="gaussian", help="gaussian (default), cauchy, laplace or student_t"
     )
@@ -19,6 +22,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--series", action="store_true", help="the file holds events: id, time, variable, value"
     )
     parser.add_argument("--hours", type=float, help="the length of a series (default: 48)")
+    parser.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="show what was understood and write the schema, without training",
+    )
     options.add_seed(parser)
 
 
@@ -26,6 +34,8 @@ def run(args: Namespace) -> None:
     from riskdiff.api.arguments import configure
     from riskdiff.tables.reader import read_table, reading_in
 
+    if not (args.out or args.dry_run):
+        raise InputError("Name the folder to save the model as, with --out.")
     # Before torch is imported, so that a mistake in an option or the file is reported at once.
     cfg = configure(args.noise, args.seed, args.overrides, args.schema, args.series, args.hours)
     frame = read_table(args.table, **reading_in(cfg.data) | reading_in(vars(args)))
@@ -34,13 +44,40 @@ def run(args: Namespace) -> None:
     from riskdiff.api.fitting import learn
     from riskdiff.runs import config
 
-    store.check_destination(args.out)
+    if args.out:
+        store.check_destination(args.out)
     pieces = config.build(cfg, rejoin=True, frame=frame)
     data: Any = pieces.data
     print(f"{args.table}: {len(frame):,} rows")
     _print_table(data.summary())
-    learn(cfg, pieces).save(args.out)
-    print(f"Saved the model as {args.out}. See {args.out / store.REPORT} for how well it fits.")
+    if args.dry_run:
+        _write_schema(getattr(data.splits.codec, "schema", None), args.out)
+        return
+    learn(cfg, pieces, keep=partial(_save, folder=args.out)).save(args.out)
+    report = args.out / store.REPORT
+    advice = f" See {report} for how well it fits." if report.exists() else ""
+    print(f"Saved the model as {args.out}.{advice}")
+
+
+def _save(model: Any, folder: Path) -> None:
+    """If the folder's disk has filled up during training, try the temporary one."""
+    try:
+        model.save(folder)
+    except (InputError, OSError) as error:
+        model.save(spare := tempfile.mkdtemp(prefix="riskdiff-model-"))
+        raise InputError(f"{str(error).rstrip('.')}. The model is saved as {spare}.") from None
+
+
+def _write_schema(schema: Any, folder: Path | None) -> None:
+    from riskdiff import store
+
+    if schema is None:
+        print("Nothing was trained.")
+    elif folder is None:
+        print("Nothing was trained. To get the schema as a file, name a folder with --out.")
+    else:
+        path = store.save_schema(folder, schema)
+        print(f"Nothing was trained. To correct a column, edit {path} and pass it as --schema.")
 
 
 def _print_table(table: Any) -> None:

@@ -20,23 +20,27 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    given = _conditions(args.given)
+    for text in args.given:
+        if "=" not in text:
+            raise InputError(f"--given {text} must have the form COLUMN=VALUE or COLUMN=LOW:HIGH.")
 
     from riskdiff import store
     from riskdiff.api.model import sample_parts
     from riskdiff.tables.writer import write_table
 
     options.check_out(args)
-    parts = sample_parts(store.load(args.model, args.trust), args.n, given, args.seed)
+    saved = store.load(args.model, args.trust)
+    given = _conditions(args.given, set(map(str, getattr(saved.codec, "coders", ()))))
+    parts = sample_parts(saved, args.n, given, args.seed)
     print(f"Wrote {write_table(parts, args.out):,} rows to {args.out}.")
 
 
-def _conditions(texts: list[str]) -> dict[str, str]:
+def _conditions(texts: list[str], columns: set[str]) -> dict[str, str]:
     given: dict[str, str] = {}
     for text in texts:
-        name, equals, value = (part.strip() for part in text.partition("="))
-        if not equals:
-            raise InputError(f"--given {text} must have the form COLUMN=VALUE or COLUMN=LOW:HIGH.")
+        # Names and levels may both hold an equals sign, so the longest name that fits counts.
+        cuts = [(text[:i].strip(), text[i + 1 :].strip()) for i, c in enumerate(text) if c == "="]
+        name, value = next((cut for cut in reversed(cuts) if cut[0] in columns), cuts[0])
         if name in given:
             raise InputError(f"--given names {name!r} twice. Give it one value or one range.")
         given[name] = value

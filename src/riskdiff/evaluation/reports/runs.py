@@ -11,7 +11,7 @@ import pandas as pd
 import yaml
 
 from riskdiff.errors import InputError
-from riskdiff.files import RUN_FORMAT
+from riskdiff.files import RUN_FORMAT, read_json
 
 GROUPS = ("data", "method", "sde", "backbone", "corruption", "noise", "sampler", "experiment")
 PROBLEM_GROUPS = {"data", "corruption", "noise", "experiment"}
@@ -156,7 +156,7 @@ def _read(folder: Path, name: str) -> Run:
     typed = (override.lstrip("+").partition("=") for override in record["overrides"])
     options = {key: value for key, _, value in typed} | record["choices"]
     done = record["status"] == "done"
-    metrics = json.loads((folder / "metrics.json").read_bytes()) if done else {}
+    metrics = read_json(folder / "metrics.json") if done else {}
     return Run(
         folder,
         name,

@@ -11,7 +11,7 @@ import yaml
 from omegaconf import DictConfig, OmegaConf
 
 from riskdiff.errors import InputError
-from riskdiff.files import RUN_FORMAT, atomic
+from riskdiff.files import RUN_FORMAT, atomic, read_json
 from riskdiff.runs.config import Composer
 from riskdiff.runs.config.mistakes import explained, key_of
 from riskdiff.runs.config.released import as_released
@@ -103,7 +103,7 @@ class Job:
         return yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True)
 
     def metrics(self) -> dict[str, float]:
-        return json.loads((self.folder / "metrics.json").read_bytes())
+        return read_json(self.folder / "metrics.json")
 
 
 def run_name(choices: dict[str, str | None], seed: int, digest: str) -> str:
