@@ -113,6 +113,15 @@ def in_digits(column: Column, series: pd.Series) -> bool:
     return bool(is_long and _digit_formats(column.name, sample))
 
 
+def warn_of_serials(name: object, values: np.ndarray) -> None:
+    if DATE_NAME.search(str(name)) and 25_569 < values.min() < values.max() < 55_000:
+        warnings.warn(
+            f"{name!r} is modelled as numbers. If they are a spreadsheet's dates, format that "
+            "column as dates, and save it again.",
+            stacklevel=1,
+        )
+
+
 def _text(series: pd.Series, column: Column) -> pd.Series:
     return cells.text(
         cells.labels(series) if cells.holds_numbers(series) else series, column.missing

@@ -113,6 +113,7 @@ def _number_kind(column: Column, frame: pd.DataFrame) -> str:
     if not known.any():
         return "ignore"
     values, risk = values[known], np.nan_to_num(risk[known])
+    dates.warn_of_serials(column.name, values)
     if (trusted(values, risk) % 1).any():
         return "real"
     if not risk.any() and _is_numeric_id(str(column.name), values):

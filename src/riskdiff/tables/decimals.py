@@ -32,14 +32,18 @@ def respell_numbers(
     if not (has_marks or semicolons or decimal == ","):
         return frame
     numeric = {name: bare for name in frame if (bare := _numbers(frame[name])) is not None}
-    decimal = decimal or _decimal_mark(frame, numeric, semicolons)
+    signs = {name: _sign(frame[name]) for name in numeric}
+    decimal = decimal or _decimal_mark(frame, numeric, signs, semicolons)
     respelt = frame.copy(deep=False)
     for name, bare in numeric.items():
         column = frame[name]
-        if decimal == ",":
+        if decimal == "," and not signs[name]:
             problem = "is not a number with a decimal comma. Correct it, or check --decimal."
             cells.refuse(column, _proves(bare, "."), problem)
-        elif name not in marked or _sign(column) in spelling.POINT_CURRENCIES:
+        # Amounts that settle their own decimal mark stay as typed.
+        if signs[name] and _proves(bare, ".").any():
+            continue
+        if decimal == "." and (name not in marked or signs[name] in spelling.POINT_CURRENCIES):
             continue
         plain = column.str.replace(f"([0-9]){THOUSANDS[decimal]}", r"\1", regex=True)
         is_number = cells.matches(bare, SPELLING[decimal])
@@ -67,16 +71,20 @@ def _proves(column: pd.Series, mark: str) -> np.ndarray:
     return cells.matches(column, SPELLING[mark]) & ~cells.matches(column, SPELLING[other])
 
 
-def _decimal_mark(frame: pd.DataFrame, numeric: dict[str, pd.Series], semicolons: bool) -> str:
-    proven = {mark for mark in SPELLING if any(_proves(c, mark).any() for c in numeric.values())}
-    if len(proven) == 1:
-        return proven.pop()
+def _decimal_mark(
+    frame: pd.DataFrame, numeric: dict[str, pd.Series], signs: dict[str, str], semicolons: bool
+) -> str:
+    """Return the mark that the plain numbers prove or, failing that, the amounts."""
+    open_to_doubt = [name for name in numeric if signs[name] not in spelling.POINT_CURRENCIES]
+    for names in ([name for name in numeric if not signs[name]], open_to_doubt):
+        proven = {m for m in SPELLING if any(_proves(numeric[name], m).any() for name in names)}
+        if len(proven) == 1:
+            return proven.pop()
     unsettled = "and the rest of the file does not settle it."
-    for name, bare in numeric.items():
-        if _sign(frame[name]) not in spelling.POINT_CURRENCIES:
-            problem = f"may have a decimal comma, {unsettled} {REMEDY}"
-            cells.refuse(frame[name], cells.matches(bare, ".*,.*"), problem)
+    for name in open_to_doubt:
+        problem = f"may have a decimal comma, {unsettled} {REMEDY}"
+        cells.refuse(frame[name], cells.matches(numeric[name], ".*,.*"), problem)
         if semicolons and not proven:
             problem = f"may have a point between its thousands, {unsettled} {REMEDY}"
-            cells.refuse(frame[name], cells.matches(bare, r".*[0-9]\.[0-9]{3}"), problem)
+            cells.refuse(frame[name], cells.matches(numeric[name], r".*[0-9]\.[0-9]{3}"), problem)
     return "."

@@ -100,7 +100,7 @@ def name_columns(source: Source, header: Record, frame: pd.DataFrame) -> pd.Data
             f"the file has no names, pass --no-header; if they are on another line, {HINT}."
         )
     if not source.no_header:
-        frame = frame.iloc[_rows_of_header(frame.head(PREVIEW_LINES), all(names.values())) :]
+        frame = frame.iloc[_rows_of_header(frame.head(PREVIEW_LINES), header) :]
     if frame.empty:
         raise InputError(f"{source} has column names and no rows. Add the data.")
     # Names that are years or positions rise in equal steps.
@@ -115,14 +115,16 @@ def name_columns(source: Source, header: Record, frame: pd.DataFrame) -> pd.Data
     return frame
 
 
-def _rows_of_header(top: pd.DataFrame, all_named: bool) -> int:
+def _rows_of_header(top: pd.DataFrame, header: Record) -> int:
     """Count the row of units and the rule of dashes below the names, as VizieR writes them."""
     for count, (_, row) in enumerate(top.head(2).astype(cells.TEXT).iterrows(), 1):
-        if cells.matches(row, RULE).all() and row.str.len().max() > 2:
+        if cells.matches(row, f"|{RULE}").all() and (row.str.len() > 2).any():
             return count
         if cells.matches(row, cells.NUMBER).sum() > len(row) / 2:
             break
-    if len(top) > 2 and all_named and _starts_with_units(top):
+    # Below a title, or below names of groups, the words are the column names.
+    below_names = len(top) > 2 and top.index[0] == header.line + 1 and all(header.fields)
+    if below_names and _starts_with_units(top):
         units = ", ".join(filter(None, top.iloc[0]))
         place = f"{top.index.name} {top.index[0]}"
         warnings.warn(f"{place} is skipped, as a row of units: {units[:100]}.", stacklevel=1)

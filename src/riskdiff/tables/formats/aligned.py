@@ -127,13 +127,23 @@ def _fixed_columns(
         if rows and (source.header_line or not record.numbers):
             names_line = re.sub(r"^(\s*)#", r"\1 ", lines[record.line].rstrip())
             spans = _joined(_inked([names_line, *rows]), names_line, rows)
-            layouts.append((Record(record.line, _cut(spans, names_line)), spans))
+            names = _cut(spans, names_line)
+            if not any(map(partial(_is_two_columns, rows), names, spans)):
+                layouts.append((Record(record.line, names), spans))
         elif not record.is_comment and layouts and all(layouts[-1][0].fields[1:]):
             break
     named = [(header, spans) for header, spans in layouts if all(header.fields[1:])]
     best = max(named, key=lambda layout: len(layout[1]), default=None)
     # Lines that are merely spaced leave few gaps that run through all of them.
     return best if best and len(best[1]) > max(1, usual_width(records) / 2) else None
+
+
+def _is_two_columns(rows: list[str], name: str, span: Span) -> bool:
+    """Whether names that do not line up with their columns have closed the gap between two."""
+    words = [row[slice(*span)].split() for row in rows]
+    has_numbers = all(len(cell) > 1 and any(map(cells.is_number, cell)) for cell in words)
+    fractions = (sum("." in word and cells.is_number(word) for word in cell) for cell in words)
+    return (has_numbers and " " in name) or max(fractions) > 1
 
 
 def _inked(lines: Iterable[str]) -> list[Span]:
