@@ -9,6 +9,7 @@ _target_: riskdiff.data.cohorts.MimicData
 root: null
 path: null
 private: null  # true when `path` is set
+newborns: false  # true keeps the stays in neonatal units, which the adults' ranges do not suit
 demo:
   folder: mimic-iii-demo
   url: https://physionet.org/files/mimiciii-demo/1.4/

@@ -8,3 +8,4 @@ defaults:
 _target_: riskdiff.data.cohorts.WardsData
 root: null
 file: wards/ward_temporal_train_data_eav.csv.gz
+medkit_file: ward/ward_temporal_train_data_eav.csv.gz  # read if `file` is not there

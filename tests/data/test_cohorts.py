@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import re
 import tarfile
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pooch
 import pytest
+import torch
 from hydra.utils import instantiate
 
 from riskdiff.data.clinical import extraction
@@ -82,7 +84,11 @@ def release(tmp_path):
 def test_the_full_mimic3_form_is_merged_converted_matched_and_counted(release):
     cohort = make("mimic3", path=release, variables=None).load()
     assert readings(cohort) == KEPT
-    assert cohort.notes == [
+    assert re.match(
+        r"No code in the files matches \d+ of the \d+ signals: .*platelets", cohort.notes[0]
+    )
+    assert "heart_rate" not in cohort.notes[0]
+    assert cohort.notes[1:] == [
         "Of 14 readings, dropped 1 flagged as errors, 1 without a number, 2 outside the plausible "
         "range, 2 outside every stay, 1 at or after hour 48.",
         "Left out 1 of 4 series, which have no reading.",
@@ -99,7 +105,7 @@ def test_variance_is_ranked_after_conversion_among_common_variables(release):
         make("mimic3", variables=["pulse"], **options).load()
 
 
-def test_mimic4_tables_and_meds_shards_give_the_same_readings(tmp_path):
+def test_mimic4_tables_give_the_same_readings(tmp_path):
     chart = pd.read_csv(io.StringIO(CHART)).query("ERROR != 1").drop(columns="ERROR")
     stays, lab = pd.read_csv(io.StringIO(STAYS)), pd.read_csv(io.StringIO(LAB))
     tables = {"icu/icustays": stays, "icu/chartevents": chart, "hosp/labevents": lab}
@@ -111,17 +117,90 @@ def test_mimic4_tables_and_meds_shards_give_the_same_readings(tmp_path):
         readings(make("mimic4", path=write(tmp_path / "a", files), variables=None).load()) == KEPT
     )
 
-    rows = [(s.SUBJECT_ID, s.INTIME, "ICU_ADMISSION//MICU", None) for s in stays.itertuples()]
-    rows += [(s.SUBJECT_ID, s.OUTTIME, "ICU_DISCHARGE//MICU", None) for s in stays.itertuples()]
-    for row in pd.concat([chart, lab]).itertuples():
-        rows.append((row.SUBJECT_ID, row.CHARTTIME, f"LAB//{row.ITEMID}//UNK", row.VALUENUM))
-    meds = pd.DataFrame(rows, columns=["subject_id", "time", "code", "numeric_value"])
-    meds = meds.astype({"time": "datetime64[us]", "numeric_value": "float32"})
-    for subject, shard in meds.groupby("subject_id"):
-        (tmp_path / f"b/data/{subject}").mkdir(parents=True)
-        shard.to_parquet(tmp_path / f"b/data/{subject}/0.parquet")
-    cohort = make("mimic4", path=str(tmp_path / "b"), variables=None).load()
+
+def meds(folder, chart="LAB//{}//UNK", lab="LAB//{}//UNK", moves=None, **options):
+    """The release above in MEDS form, with a shard for each patient."""
+    stays, labs = pd.read_csv(io.StringIO(STAYS)), pd.read_csv(io.StringIO(LAB))
+    arrives, leaves = moves or ("ICU_ADMISSION//MICU", "ICU_DISCHARGE//MICU")
+    rows = [(s.SUBJECT_ID, s.INTIME, arrives, None) for s in stays.itertuples()]
+    rows += [(s.SUBJECT_ID, s.OUTTIME, leaves, None) for s in stays.itertuples()]
+    for form, table in ((chart, pd.read_csv(io.StringIO(CHART)).query("ERROR != 1")), (lab, labs)):
+        rows += [
+            (r.SUBJECT_ID, r.CHARTTIME, form.format(r.ITEMID), r.VALUENUM)
+            for r in table.itertuples()
+        ]
+    rows.append((1, "2130-02-01 06:00:00", "LAB//SPECIMEN_COLLECTED//50931//STAT", None))
+    if "Transfer" in arrives:  # A move from one ICU to another starts no new stay.
+        rows.append((1, "2130-01-01 01:00:00", "MIMIC_IV_Transfer/Trauma SICU (TSICU)", None))
+    events = pd.DataFrame(rows, columns=["subject_id", "time", "code", "numeric_value"])
+    events = events.astype({"time": "datetime64[us]", "numeric_value": "float32"})
+    for subject, shard in events.groupby("subject_id"):
+        (folder / f"data/{subject}").mkdir(parents=True)
+        shard.to_parquet(folder / f"data/{subject}/0.parquet")
+    return make("mimic4", path=str(folder), **{"variables": None} | options)
+
+
+MICU = "MIMIC_IV_Transfer/Medical Intensive Care Unit (MICU)"
+
+
+@pytest.mark.parametrize(
+    "forms",
+    [
+        (),
+        ("LAB//{}//bpm", "LAB//RESULT//{}//mg/dL"),
+        ("ICU_CHART//{}//UNK", "LAB//RESULT//{}//mg/dL"),
+        ("MIMIC_IV_ITEM/{}", "MIMIC_IV_LABITEM/{}", (MICU, "MIMIC_IV_Transfer/Medicine")),
+        ("MIMIC_IV_ITEM/{}", "MIMIC_IV_LABITEM/{}", (MICU, "MIMIC_IV_Discharge_Location/HOME")),
+    ],
+)
+def test_each_meds_export_gives_the_readings_of_the_tables(tmp_path, forms):
+    cohort = meds(tmp_path, *forms).load()
     assert [row[1:] for row in readings(cohort)] == [row[1:] for row in KEPT]
+    assert "unknown form" not in " ".join(cohort.notes)
+
+
+def test_meds_codes_of_an_unknown_form_are_counted_and_shown(tmp_path):
+    notes = meds(tmp_path / "a", lab="BLOOD//{}").load().notes
+    assert (
+        notes[0] == "Left out 3 readings whose codes have an unknown form, such as 'BLOOD//50931'."
+    )
+    assert "glucose" in notes[1]
+    with pytest.raises(InputError, match=r"asks for 5.*BLOOD//50931"):
+        meds(tmp_path / "b", lab="BLOOD//{}", variables=5).load()
+    with pytest.raises(InputError, match=r"No reading can be used.*BLOOD//50931.*any signal"):
+        meds(tmp_path / "c", "VITAL//{}", "BLOOD//{}").load()
+    with pytest.raises(InputError, match="show no ICU stay"):
+        meds(tmp_path / "d", moves=("IN", "OUT")).load()
+
+
+def test_tables_whose_items_are_all_unlisted_get_a_message(release):
+    data = make("mimic3", path=release)
+    data.selection = replace(data.selection, items=list_items({"a": {"range": [0, 1]}}))
+    with pytest.raises(InputError, match="No code in the files matches any signal"):
+        data.load()
+
+
+@pytest.mark.parametrize("unit", ["NICU", "NWARD"])
+def test_newborns_are_left_out_and_counted_unless_asked_for(tmp_path, unit):
+    stays = pd.read_csv(io.StringIO(STAYS)).assign(FIRST_CAREUNIT=["MICU", None, unit, "TSICU"])
+    files = {"ICUSTAYS.csv": stays.to_csv(), "CHARTEVENTS.csv": CHART, "LABEVENTS.csv": LAB}
+    options = {"path": write(tmp_path, files), "variables": None}
+    adults = make("mimic3", **options).load()
+    assert readings(adults) == KEPT[:4]
+    assert adults.notes[0].startswith("Left out 1 stays of newborns")
+    assert adults.notes[2].startswith("Of 9 readings")
+    assert readings(make("mimic3", newborns=True, **options).load()) == KEPT
+
+
+@pytest.mark.parametrize("cores", [1, 2, 64])
+def test_each_thread_has_the_memory_that_duckdb_asks_for(monkeypatch, cores):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: cores)
+    with extraction._database() as db:
+        query = "SELECT current_setting('threads'), current_setting('memory_limit')"
+        threads, memory = db.sql(query).fetchall()[0]
+    size, unit = memory.split()
+    assert threads <= cores
+    assert 125 * threads <= float(size) * {"MiB": 1, "GiB": 1024}[unit] <= 3000
 
 
 def test_an_extraction_is_reused_until_a_file_or_an_option_changes(release, monkeypatch):
@@ -216,23 +295,26 @@ def test_the_challenge_archive_is_read(tmp_path):
     data = make("physionet2012", root=str(tmp_path), variables=None)
     cohort = data.load()
     assert readings(cohort) == [[5, 5, 0.5, "HR", 80]]
-    assert "2 outside the plausible range, 1 at or after hour 48" in cohort.notes[0]
+    assert "2 outside the plausible range, 1 at or after hour 48" in cohort.notes[1]
 
     archive.write_bytes(archive.read_bytes()[:60])
     with pytest.raises(InputError, match="not a whole archive"):
         data.load()
 
 
-def test_wards_is_read_in_medkits_layout(tmp_path):
+@pytest.mark.parametrize("folder", ["wards", "ward"])
+def test_wards_is_read_in_medkits_layout(tmp_path, folder):
     rng = np.random.default_rng(0)
     cells = [range(20), [0.25, 7.5, 60], ["Pulse", "O2 Device: CPAP", "SBP"]]
     eav = pd.MultiIndex.from_product(cells, names=["id", "time", "variable"]).to_frame(index=False)
     eav["value"] = rng.normal(size=len(eav)) * np.tile([10, 0.1, 20], 60)
-    root = write(tmp_path, {"wards/ward_temporal_train_data_eav.csv.gz": eav.to_csv()})
+    root = write(tmp_path, {f"{folder}/ward_temporal_train_data_eav.csv.gz": eav.to_csv()})
     data = make("wards", root=root, variables=2)
     assert data.codec.names == ["SBP", "Pulse"]
     assert (~data.splits.train.gaps[0]).nonzero().flatten().tolist() == [0, 7, 48, 55]
     assert compose(["data=wards"]).method.forced_probability == 0.01
+    with pytest.raises(InputError, match=r"mistyped\.csv was not found"):
+        make("wards", root=root, file="mistyped.csv").load()
 
 
 def test_without_its_file_wards_points_to_the_open_cohort(tmp_path):

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -45,14 +46,19 @@ class PhysioNet2012Data(CohortData):
 
 
 class WardsData(CohortData):
-    def __init__(self, file: str, **options: Any) -> None:
+    """`medkit_file` is where Medkit itself keeps the file. It stands in for that in `wards/`."""
+
+    def __init__(self, file: str, medkit_file: str | None = None, **options: Any) -> None:
         super().__init__(**options)
-        self.file = file
+        self.file, self.medkit_file = file, medkit_file
 
     def source(self) -> FileSource:
         try:
             return MedkitWards(locate(self.root, self.file))
         except InputError as error:
+            if self.medkit_file and self.file == f"wards/{Path(self.medkit_file).name}":
+                with suppress(InputError):
+                    return MedkitWards(locate(self.root, self.medkit_file))
             raise InputError(
                 f"WARDS is a private cohort, and cannot be downloaded. {error} "
                 "For real stays that are open, use data=physionet2012."
@@ -70,36 +76,40 @@ class MimicData(CohortData):
         demo: Mapping[str, Any],
         path: str | None = None,
         private: bool | None = None,
+        newborns: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(private=path is not None if private is None else private, **options)
-        self.demo, self.path = demo, path
+        self.demo, self.path, self.newborns = demo, path, newborns
 
     def source(self) -> FileSource:
         tables = dict(self.demo["tables"])
         if self.path is not None:
-            if source := _find_release(Path(self.path).expanduser(), list(tables)):
+            if source := _find_release(Path(self.path).expanduser(), list(tables), self.newborns):
                 return source
             raise InputError(
                 f"{self.path} does not hold {', '.join(tables)} (plain or gzipped), nor MEDS "
                 "Parquet files. Set data.path to the folder of the release."
             )
         try:
-            source = _find_release(locate(self.root, self.demo["folder"]), list(tables))
+            source = _find_release(
+                locate(self.root, self.demo["folder"]), list(tables), self.newborns
+            )
         except InputError:
             source = None  # the lines below download the tables, or say where to put them
-        return source or MimicTables(
-            *(
-                locate(self.root, f"{self.demo['folder']}/{name}", self.demo["url"] + name, sha256)
-                for name, sha256 in tables.items()
-            )
+        if source:
+            return source
+        stays, chart, lab = (
+            locate(self.root, f"{self.demo['folder']}/{name}", self.demo["url"] + name, sha256)
+            for name, sha256 in tables.items()
         )
+        return MimicTables(stays, chart, lab, self.newborns)
 
 
-def _find_release(folder: Path, tables: list[str]) -> FileSource | None:
+def _find_release(folder: Path, tables: list[str], newborns: bool) -> FileSource | None:
     plain = [folder / name.removesuffix(".gz") for name in tables]
-    found = [path if path.exists() else Path(f"{path}.gz") for path in plain]
-    if all(path.exists() for path in found):
-        return MimicTables(*found)
+    stays, chart, lab = (path if path.exists() else Path(f"{path}.gz") for path in plain)
+    if stays.exists() and chart.exists() and lab.exists():
+        return MimicTables(stays, chart, lab, newborns)
     shards = sorted(folder.glob("data/**/*.parquet")) or sorted(folder.glob("*.parquet"))
-    return MimicMeds(shards) if shards else None
+    return MimicMeds(shards, newborns) if shards else None

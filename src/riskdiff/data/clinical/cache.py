@@ -10,7 +10,7 @@ from torch import Tensor
 
 from riskdiff.files import atomic, cache_dir
 
-FORMAT = 1
+FORMAT = 2
 """Raise it whenever the same inputs would give another result."""
 
 

@@ -26,8 +26,9 @@ from riskdiff.series.grid import Clock, check_size
 
 log = logging.getLogger(__name__)
 
-MEMORY_LIMIT = "700MB"
-"""Past this, DuckDB spills to disk."""
+MAX_THREADS = 8
+MEGABYTES_PER_THREAD = 350
+"""Past its limit DuckDB spills to disk, but each thread needs room that cannot spill."""
 
 REASONS = {
     "flagged": "flagged as errors",
@@ -40,11 +41,11 @@ REASONS = {
 
 
 class Source(Protocol):
-    def attach(self, db: duckdb.DuckDBPyConnection) -> None:
+    def attach(self, db: duckdb.DuckDBPyConnection) -> list[str] | None:
         """Define `stays(id, person)` and `readings(id, time, item, value, value_err, flagged)`.
 
         Time is in hours. `id` is null for a reading outside every stay, and `value` for text.
-        If there is an item table, it is in `items`.
+        If there is an item table, it is in `items`. Return any notes on what was left out.
         """
 
 
@@ -83,7 +84,7 @@ def extract(source: Source, selection: Selection) -> Cohort:
 
 def extract_cached(source: FileSource, selection: Selection) -> Path:
     """Return the folder that holds the extraction of these files, for `read_cohort`."""
-    inputs = [type(source).__name__, source.files, asdict(selection)]
+    inputs = [type(source).__name__, vars(source), asdict(selection)]
     return cached("cohort", inputs, partial(_write_cohort, source, selection))
 
 
@@ -113,11 +114,12 @@ def _write_cohort(source: FileSource, selection: Selection, folder: Path) -> Non
 
 @contextmanager
 def _database(spill_into: Path | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+    threads = min(torch.get_num_threads(), MAX_THREADS)  # torch has this job's share of the cores
     with tempfile.TemporaryDirectory(dir=spill_into) as scratch:
         config = {
-            "memory_limit": MEMORY_LIMIT,
+            "memory_limit": f"{MEGABYTES_PER_THREAD * max(threads, 2)}MB",
             "temp_directory": scratch,
-            "threads": str(torch.get_num_threads()),  # this job's share of the cores
+            "threads": str(threads),
             "preserve_insertion_order": "false",
             # DuckDB takes a gzipped file for a few rows, and would hold it in a join's hash table.
             # So joins stay as written: the readings stream on the left.
@@ -134,17 +136,22 @@ def _select(
     """Define the view `events`, and return its variables and the notes."""
     if selection.items is not None:
         db.from_df(pd.DataFrame(selection.items)).create("items")
-    source.attach(db)
+    notes = source.attach(db) or []
     _judge(db, selection)
-    notes = _count_drops(db, selection.clock)
+    drops = _count_drops(db, selection.clock)
+    notes += _unmatched(db, selection.items or []) + drops
     found = db.sql("""
         SELECT variable, var_pop(value) AS variance, count(DISTINCT id) AS stays
         FROM judged WHERE dropped IS NULL GROUP BY variable ORDER BY variable
     """).df()
     if found.empty:
-        raise InputError(" ".join(["No reading can be used.", *notes, "Time must be in hours."]))
+        advice = ["Time must be in hours."] if drops else []
+        raise InputError(" ".join(["No reading can be used.", *notes, *advice]))
     (stays,) = db.sql("SELECT count(*) FROM stays").fetchall()[0]
-    variables = _choose(found.set_index("variable"), stays, selection)
+    try:
+        variables = _choose(found.set_index("variable"), stays, selection)
+    except InputError as error:
+        raise InputError(" ".join([str(error), *notes])) from None
     db.execute("CREATE TABLE chosen AS SELECT unnest(?) AS variable", [variables])
     db.execute("""
         CREATE VIEW kept AS
@@ -190,6 +197,19 @@ def _judge(db: duckdb.DuckDBPyConnection, selection: Selection) -> None:
         """,
         [selection.clock.hours],
     )
+
+
+def _unmatched(db: duckdb.DuckDBPyConnection, items: list[Item]) -> list[str]:
+    """Name the listed signals that no row matched, which shows codes of an unexpected form."""
+    listed = {item.variable for item in items}
+    matched = {name for (name,) in db.sql("SELECT DISTINCT variable FROM judged").fetchall()}
+    if not (absent := sorted(listed - matched)):
+        return []
+    which = f"{len(absent)} of the {len(listed)} signals: {', '.join(absent)}"
+    return [
+        f"No code in the files matches {which if matched else 'any signal'}. "
+        "If they should be there, compare the files' codes with the items under data.signals."
+    ]
 
 
 def _count_drops(db: duckdb.DuckDBPyConnection, clock: Clock) -> list[str]:

@@ -49,7 +49,7 @@ class Job:
             _without(choices, "experiment", "logger"),
             _without(settings, "logger", "trainer"),
             _without(settings["trainer"], "enable_progress_bar"),
-            fingerprints(settings, composer.code_dirs),
+            fingerprints(config, composer.code_dirs),
         ]
         digest = hashlib.sha256(yaml.safe_dump(identity).encode()).hexdigest()
         return cls(cfg, config, choices, overrides, swept, composer.code_dirs, digest)
