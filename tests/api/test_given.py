@@ -4,9 +4,9 @@ import pytest
 from scipy.stats import truncnorm
 
 from riskdiff import InputError
-from riskdiff.inference import conditional
+from riskdiff.inference import sampling
 from riskdiff.inference.conditions import Condition
-from riskdiff.methods.base import Method
+from riskdiff.models import GenerativeModel
 from riskdiff.tables.codec import TableCodec
 
 
@@ -29,7 +29,7 @@ def test_a_level_and_a_range_together(model):
 
 
 def test_a_common_level_needs_no_approximate_conditioning(model, monkeypatch):
-    monkeypatch.delattr(Method, "sample_given")
+    monkeypatch.delattr(GenerativeModel, "sample_given")
     rows = model.sample(1500, given={"group": "low"})
     assert set(rows["group"]) == {"low"}
     assert (rows["x"].mean(), rows["x"].std()) == pytest.approx((-2, 1), abs=0.1)
@@ -40,7 +40,7 @@ def test_levels_and_whole_numbers_are_tested_and_other_values_are_evidence():
     frame = pd.DataFrame({"ok": [True, False] * 30, "n": counts, "x": np.linspace(0, 1, 60)})
     test = Condition.parse(TableCodec.fit(frame), {"ok": True, "n": 7, "x": 0.5}).as_test()
     assert test.evidence().gaps.tolist() == [[True, True, False]]
-    rows = test.select(test.codec.encode(frame.assign(ok=True)).x)
+    rows = test.codec.write(test.select(test.codec.encode(frame.assign(ok=True)).x))
     assert rows.to_dict("list") == {"ok": [True], "n": [7], "x": [0.5]}
 
 
@@ -56,8 +56,8 @@ def test_a_rare_range_is_reached_in_few_draws(model, monkeypatch):
 
 def test_a_condition_that_no_draw_meets_is_an_error(model, monkeypatch):
     select = Condition.select
-    monkeypatch.setattr(Condition, "select", lambda self, x: select(self, x).head(0))
-    monkeypatch.setattr(conditional, "PATIENCE", 100)
+    monkeypatch.setattr(Condition, "select", lambda self, x: select(self, x[:0]))
+    monkeypatch.setattr(sampling, "PATIENCE", 100)
     with pytest.raises(InputError, match="all but impossible"):
         model.sample(5, given={"x": (0, 1)})
 
@@ -94,5 +94,5 @@ def test_dates_booleans_and_codes_can_be_given_as_text():
     frame = pd.DataFrame({"day": days, "ok": [True, False] * 30, 3: pd.Categorical([1, 2] * 30)})
     codec = TableCodec.fit(frame)
     condition = Condition.parse(codec, {"day": "2024-01-10:2024-01-12", "ok": "true", "3": "2"})
-    rows = condition.select(codec.encode(frame).x)
+    rows = codec.write(condition.select(codec.encode(frame).x))
     assert rows.to_dict("list") == {"day": list(days[9:12]), "ok": [True] * 3, 3: [2] * 3}

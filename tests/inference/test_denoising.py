@@ -3,17 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 from riskdiff import InputError
+from riskdiff.diffusion.samplers import Multistep
 from riskdiff.inference import denoising
-from riskdiff.inference.denoising import Denoiser
 from riskdiff.tables.codec import TableCodec
-
-
-def draw(evidence):
-    kept = 1 / (1 + evidence.risk**2)
-    return kept * evidence.x + (1 - kept).sqrt() * torch.randn_like(evidence.x)
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +26,11 @@ def codec():
 
 
 @pytest.fixture
+def denoise(codec, gaussian):
+    return lambda frame: denoising.Denoising(codec, gaussian(codec), Multistep(8), frame)
+
+
+@pytest.fixture
 def frame():
     return pd.DataFrame(
         {
@@ -46,9 +45,9 @@ def frame():
     )
 
 
-def test_means_and_deviations_are_those_of_the_posterior(codec, frame, monkeypatch):
+def test_means_and_deviations_are_those_of_the_posterior(denoise, frame, monkeypatch):
     monkeypatch.setattr(denoising, "DRAWS_FOR_A_MEAN", 4000)
-    (result,) = Denoiser(codec, draw, frame).means()
+    (result,) = denoise(frame).means()
     assert " ".join(result.columns) == "site name mass mass_err count count_err day day_err"
     assert list(result.index) == ["p", "q", "r"]
     assert list(result["mass"]) == pytest.approx([101.2, 110, 100], abs=0.6)
@@ -59,9 +58,9 @@ def test_means_and_deviations_are_those_of_the_posterior(codec, frame, monkeypat
     assert result.loc["p", frame.columns].equals(frame.loc["p"])
 
 
-def test_draws_are_complete_copies_that_keep_exact_cells_and_types(codec, frame, monkeypatch):
+def test_draws_are_complete_copies_that_keep_exact_cells_and_types(denoise, frame, monkeypatch):
     monkeypatch.setattr(denoising, "CELLS_AT_ONCE", 25)
-    result = pd.concat(Denoiser(codec, draw, frame).draws(20))
+    result = pd.concat(denoise(frame).draws(20))
     assert list(result["_row"]) == [0, 1, 2] * 20
     assert list(result["_draw"]) == [i // 3 for i in range(60)]
     data = frame.drop(columns="mass_err")
@@ -71,22 +70,22 @@ def test_draws_are_complete_copies_that_keep_exact_cells_and_types(codec, frame,
     assert result.loc[result["_row"] == 1, "mass"].nunique() > 15
 
 
-def test_a_precise_value_beyond_the_training_rows_is_not_pulled_to_their_edge(codec, frame):
-    (result,) = Denoiser(codec, draw, frame.assign(mass=160.0, mass_err=0.5)).means()
+def test_a_precise_value_beyond_the_training_rows_is_not_pulled_to_their_edge(denoise, frame):
+    (result,) = denoise(frame.assign(mass=160.0, mass_err=0.5)).means()
     assert list(result["mass"]) == pytest.approx([159.85] * 3, abs=0.3)
     assert list(result["mass_err"]) == pytest.approx([0.5] * 3, rel=0.3)
 
 
-def test_an_unseen_level_is_kept_with_a_warning(codec, frame):
+def test_an_unseen_level_is_kept_with_a_warning(denoise, frame):
     with pytest.warns(UserWarning, match="has not seen, such as 'z'"):
-        (result,) = Denoiser(codec, draw, frame.assign(site=["z", "b", "a"])).means()
+        (result,) = denoise(frame.assign(site=["z", "b", "a"])).means()
     assert list(result["site"]) == ["z", "b", "a"]
 
 
-def test_a_table_that_does_not_fit_the_model_is_refused(codec, frame):
+def test_a_table_that_does_not_fit_the_model_is_refused(denoise, frame):
     with pytest.raises(InputError, match="lacks the column 'count'"):
-        Denoiser(codec, draw, frame.drop(columns="count"))
+        denoise(frame.drop(columns="count"))
     with pytest.raises(InputError, match="no rows"):
-        Denoiser(codec, draw, frame.head(0))
+        denoise(frame.head(0))
     with pytest.raises(InputError, match="'_row'"):
-        next(Denoiser(codec, draw, frame.assign(_row=1)).draws(2))
+        next(denoise(frame.assign(_row=1)).draws(2))

@@ -1,7 +1,6 @@
 """A trained model, in the user's own columns and units."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -11,14 +10,13 @@ import pandas as pd
 
 from riskdiff import store
 from riskdiff.api.arguments import Risk, Table, frame_with_risks, whole_number
+from riskdiff.codec import Codec
+from riskdiff.columns.codec import ColumnCodec
 from riskdiff.errors import InputError
-from riskdiff.inference.conditional import sample_given
 from riskdiff.inference.conditions import Condition
-from riskdiff.inference.denoising import Denoiser
+from riskdiff.inference.denoising import Denoising
+from riskdiff.inference.sampling import sample_rows
 from riskdiff.seeds import seeded
-from riskdiff.series.codec import SeriesCodec
-from riskdiff.series.denoise import denoise_series
-from riskdiff.tables.codec import TableCodec
 from riskdiff.tables.reader import Reading
 
 CELLS_AT_ONCE = 250_000
@@ -63,8 +61,8 @@ class Model:
         store.save(Path(folder), self._saved)
 
     def __repr__(self) -> str:
-        method, layout = self._saved.model, self._saved.codec.layout
-        return f"<riskdiff.Model: {type(method).__name__} over {layout.cells} cells>"
+        model, layout = self._saved.model, self._saved.codec.layout
+        return f"<riskdiff.Model: {type(model).__name__} over {layout.cells} cells>"
 
 
 def load(folder: str | PathLike[str], trust: bool = False) -> Model:
@@ -76,20 +74,16 @@ def sample_parts(
     saved: store.Saved, n: int, given: Mapping[Any, Any] | None, seed: int
 ) -> Iterator[pd.DataFrame]:
     """Return `Model.sample`'s rows in parts of bounded size."""
-    n, method, codec = whole_number("n", n, 1), saved.model, saved.codec
+    n, model, codec = whole_number("n", n, 1), saved.model, saved.codec
     chunk = CELLS_AT_ONCE // codec.layout.cells + 1
-
-    def part(start: int) -> pd.DataFrame:
-        x = method.sample(saved.sampler, min(chunk, n - start))
-        return codec.decode(x, start) if isinstance(codec, SeriesCodec) else codec.decode(x)
-
-    if not given:
-        return _seeded_parts(map(part, range(0, n, chunk)), seed, "sample")
-    if not isinstance(codec, TableCodec):
-        raise InputError("`given` is for tables. To complete a series from readings, use denoise.")
-    if not isinstance(given, Mapping):
+    if given and not isinstance(given, Mapping):
         raise InputError('`given` must be a dict, such as {"sex": "F", "rings": (10, 15)}.')
-    parts = sample_given(method, saved.sampler, Condition.parse(codec, given), n, chunk)
+    if given or isinstance(codec, ColumnCodec):
+        condition = Condition.parse(_with_columns(codec), given or {})
+        parts = sample_rows(model, saved.sampler, condition, n, chunk)
+    else:
+        sizes = (min(chunk, n - start) for start in range(0, n, chunk))
+        parts = (codec.decode(model.sample(saved.sampler, size)) for size in sizes)
     return _seeded_parts(parts, seed, "sample")
 
 
@@ -98,13 +92,14 @@ def denoise_parts(
 ) -> Iterator[pd.DataFrame]:
     """Return `Model.denoise`'s rows in parts."""
     draws = None if draws is None else whole_number("draws", draws, 1)
-    codec, draw = saved.codec, partial(saved.model.sample_given, saved.sampler)
-    if isinstance(codec, SeriesCodec):
-        return _seeded_parts(denoise_series(codec, draw, frame, draws), seed, "denoise")
-    if not isinstance(codec, TableCodec):
-        raise InputError(f"Cannot denoise through a {type(codec).__name__}.")
-    denoiser = Denoiser(codec, draw, frame)
-    return _seeded_parts(denoiser.draws(draws) if draws else denoiser.means(), seed, "denoise")
+    denoising = Denoising(_with_columns(saved.codec), saved.model, saved.sampler, frame)
+    return _seeded_parts(denoising.draws(draws) if draws else denoising.means(), seed, "denoise")
+
+
+def _with_columns(codec: Codec) -> ColumnCodec:
+    if not isinstance(codec, ColumnCodec):
+        raise InputError(f"A {type(codec).__name__} has no columns to give or to denoise.")
+    return codec
 
 
 def _seeded_parts(parts: Iterator[pd.DataFrame], seed: int, use: str) -> Iterator[pd.DataFrame]:

@@ -98,8 +98,16 @@ class NumberCoder:
             return np.where(x[:, 1] > 0, 0.0, np.where(values == 0, nonzero, values))
         return values
 
-    def widened(self, values: np.ndarray, risks: np.ndarray) -> Self:
-        return replace(self, scale=self.scale.widened(values, risks / self.risk_unit))
+    def is_atom(self, values: np.ndarray) -> np.ndarray:
+        """Tell which values are ones that many rows have exactly."""
+        return np.isin(values, self.grid or ([] if self.least_nonzero is None else [0]))
+
+    def off_step(self, values: np.ndarray, risks: np.ndarray) -> np.ndarray:
+        """Tell which measurements are finer than the column's precision, and so stay unrounded."""
+        scale, risks = self.scale, risks / self.risk_unit
+        if self.column.kind == "real":
+            return (risks > 0) & (risks < scale.step)
+        return abs(scale.round(values) - values) > 3 * risks
 
     def state(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "column"}

@@ -1,6 +1,6 @@
 """The scale, precision and support of one measured quantity."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -47,6 +47,15 @@ class Scale:
         centre = float(np.median(warped))
         return cls(centre, spread or abs(centre) or 1.0, pivot, float(low), float(high), decimals)
 
+    @classmethod
+    def of_signal(cls, values: np.ndarray) -> Self:
+        """Learn from a signal's readings, a few of which may be stray or oddly rounded."""
+        pivot, decimals = _skew_pivot(values), _usual_decimals(values)
+        warped = values if pivot is None else np.arcsinh(values / pivot)
+        low, high = np.round([values.min(), values.max()], decimals).tolist()
+        spread = float(warped.std()) if np.ptp(values) else 1.0
+        return cls(float(warped.mean()), spread, pivot, low, high, decimals)
+
     @property
     def step(self) -> float:
         return 0.0 if self.decimals is None else 10.0**-self.decimals
@@ -63,16 +72,13 @@ class Scale:
 
     def decode(self, z: np.ndarray) -> np.ndarray:
         """Return values of the data's precision, within its support."""
-        warped = z.clip(*self.encode(np.array([self.low, self.high]))) * self.spread + self.centre
-        values = warped if self.pivot is None else np.sinh(warped) * self.pivot
+        values = self.invert(z.clip(*self.encode(np.array([self.low, self.high]))))
         return self.round(values).clip(self.low, self.high) + 0.0  # Adding 0 turns -0 into 0.
 
-    def widened(self, values: np.ndarray, risks: np.ndarray) -> Self:
-        """Make room for measurements beyond the support. A non-negative quantity stays so."""
-        low = (values - 3 * risks).min(initial=self.low, where=values <= self.low)
-        high = (values + 3 * risks).max(initial=self.high, where=values >= self.high)
-        low, high = self.round(np.array([max(low, 0) if self.low >= 0 else low, high])).tolist()
-        return replace(self, low=low, high=high)
+    def invert(self, z: np.ndarray) -> np.ndarray:
+        """The inverse of `encode`, with no regard for precision or range."""
+        warped = z * self.spread + self.centre
+        return warped if self.pivot is None else np.sinh(warped.clip(-709, 709)) * self.pivot
 
     def round(self, values: np.ndarray) -> np.ndarray:
         return values if self.decimals is None else values.round(self.decimals)
@@ -118,3 +124,25 @@ def _pivot(values: np.ndarray, risks: np.ndarray) -> float | None:
     far = np.abs(values - centre) > FAR * _spread(values, risks == 0)
     has_outliers = (far & ((values.min() >= 0) | (risks == 0))).any()
     return float(least) if spans_magnitudes or has_outliers else None
+
+
+def _usual_decimals(values: np.ndarray) -> int:
+    """Return the precision of 99% of the readings, or more if the variation is in the rest."""
+    for decimals in range(2 * MAX_DECIMALS):
+        lost = values - values.round(decimals)
+        fits = abs(lost) <= 1e-7 * abs(values)  # single-precision noise does not count
+        if fits.all() or (fits.mean() >= 0.99 and lost.std() < 0.1 * values.std()):
+            break
+    return decimals
+
+
+def _skew_pivot(values: np.ndarray) -> float | None:
+    """Choose a log scale for values that are never negative, if it halves a skewness above 1."""
+    if values.min() < 0 or len(np.unique(values)) < 10 or (skewness := _skew(values)) <= 1:
+        return None
+    pivot = float(np.quantile(values[values > 0], 0.01) / 2)
+    return pivot if abs(_skew(np.arcsinh(values / pivot))) < skewness / 2 else None
+
+
+def _skew(values: np.ndarray) -> float:
+    return float(np.mean((values - values.mean()) ** 3) / values.std() ** 3)

@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from riskdiff.columns.categories import CategoryCoder
+from riskdiff.columns.codec import ColumnCodec, Values
 from riskdiff.columns.measures import DateCoder, NumberCoder
 from riskdiff.columns.schema import Name, find
 from riskdiff.errors import InputError
 from riskdiff.observation.batch import Batch, Bounds
-from riskdiff.tables.codec import TableCodec
 
 COLON_BETWEEN_DATES = re.compile(r"^:|:(?=\s*(?:\d{4}-|$))")
 
@@ -25,15 +25,15 @@ COLON_BETWEEN_DATES = re.compile(r"^:|:(?=\s*(?:\d{4}-|$))")
 class Condition:
     """Exact values and closed ranges, as each column's coder reads them."""
 
-    codec: TableCodec
+    codec: ColumnCodec
     values: dict[Name, float]
     ranges: dict[Name, tuple[float, float]]
 
     @classmethod
-    def parse(cls, codec: TableCodec, given: Mapping[Name, Any]) -> Self:
+    def parse(cls, codec: ColumnCodec, given: Mapping[Name, Any]) -> Self:
         values, ranges = {}, {}
         for key, wish in given.items():
-            name = find(key, codec.coders, f"The model has no column {key!r}.")
+            name = codec.attribute(key)
             coder = codec.coders[name]
             if isinstance(coder, CategoryCoder):
                 values[name] = _level(coder, wish)
@@ -81,14 +81,14 @@ class Condition:
             box[:, self.codec.spans[name].start] = torch.tensor(scale.encode(np.array([low, high])))
         return Bounds(*box)
 
-    def select(self, x: Tensor) -> pd.DataFrame:
+    def select(self, x: Tensor) -> Values:
         """Decode draws that were made given the evidence, and keep those within the ranges."""
         values, inside = self.codec.decode_values(x), np.ones(len(x), dtype=bool)
         for name, (low, high) in self.ranges.items():
             inside &= (low <= values[name]) & (values[name] <= high)
         # A float32 cell cannot carry every digit of the value that it was conditioned on.
         values |= {name: np.full(len(x), value) for name, value in self.values.items()}
-        return self.codec.write({name: column[inside] for name, column in values.items()})
+        return {name: column[inside] for name, column in values.items()}
 
 
 def _level(coder: CategoryCoder, wish: Any) -> float:

@@ -1,182 +1,170 @@
-"""Estimate the true values behind a table's noisy and missing cells."""
+"""Estimate the true values behind noisy and missing cells, in a table or in series.
+
+The model says what is likely, but it never overrides a measurement. One that is finer than a
+sampler resolves, lies beyond the training range or contradicts the model stands as it is.
+"""
 
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import torch
-from pandas.api.types import infer_dtype
-from scipy.stats import mode
 from torch import Tensor
 
-from riskdiff.columns import cells, risks
-from riskdiff.columns.categories import CategoryCoder
-from riskdiff.columns.kinds import check_frame
-from riskdiff.columns.measures import DateCoder, NumberCoder
-from riskdiff.columns.schema import Name, find
-from riskdiff.errors import InputError
+from riskdiff.columns.codec import ColumnCodec, Values
+from riskdiff.columns.measures import NumberCoder
+from riskdiff.columns.schema import Name
+from riskdiff.diffusion.samplers import Sampler
+from riskdiff.inference import extrapolation
+from riskdiff.inference.measurements import BEYOND, RESOLUTION, respect
+from riskdiff.models import GenerativeModel
 from riskdiff.observation.batch import Batch
-from riskdiff.tables.codec import TableCodec
+from riskdiff.seeds import seeded
 
 DRAWS_FOR_A_MEAN = 64
 CELLS_AT_ONCE = 500_000
-RESOLUTION = 0.01
-"""The least risk that a sampler resolves, in standard deviations."""
-
-Values = dict[Name, np.ndarray]
+FAR = 0.25
+"""So many standard deviations beyond the training range, a row is extrapolated."""
 
 
-class Denoiser:
-    """Takes a frame's posteriors from `draw`, which samples once for each row of evidence."""
+class Denoising:
+    """The posterior of each row of a frame."""
 
-    def __init__(self, codec: TableCodec, draw: Callable[[Batch], Tensor], frame: pd.DataFrame):
-        check_frame(frame)
-        if frame.empty:
-            raise InputError("The table has no rows to denoise.")
-        self.frame, self.draw = frame, draw
-        self.names = {
-            name: find(name, frame.columns, f"The table lacks the column {name!r}.")
-            for name in codec.coders
-        }
-        read = codec.read(frame)
-        # A new row may truly lie beyond the training rows.
-        coders = [
-            coder.widened(*read[name]) if isinstance(coder, NumberCoder) else coder
-            for name, coder in codec.coders.items()
-        ]
-        self.codec = TableCodec(codec.schema, coders)
-        self.evidence = codec.encode_values(read, len(frame))
-        self.values = {name: values for name, (values, _) in read.items()}
-        self.damaged = {name: np.isnan(v) | (risk > 0) for name, (v, risk) in read.items()}
-        self.has_damage = np.any(list(self.damaged.values()), axis=0)
-        spent = {name for names in risks.sources(frame, codec.schema).values() for name in names}
-        self.kept = [name for name in frame.columns if name not in spent]
-        self._warn_of_unseen_levels()
-        if not self.has_damage.any():
+    def __init__(
+        self, codec: ColumnCodec, model: GenerativeModel, sampler: Sampler, frame: pd.DataFrame
+    ) -> None:
+        self.codec, self.model, self.sampler = codec, model, sampler
+        self.sheet = codec.open(frame)
+        self.readings = self.sheet.readings
+        self.numbers = {n: c for n, c in codec.coders.items() if isinstance(c, NumberCoder)}
+        self.uncertain = {n: np.isnan(v) | (risk > 0) for n, (v, risk) in self.readings.items()}
+        self.todo = np.any([self._by_row(cells) for cells in self.uncertain.values()], axis=0)
+        self.evidence, self.excess = self._familiar(
+            codec.encode_values(self.readings, self.sheet.rows)
+        )
+        self.extrapolated = self.excess.any(dim=1).numpy()
+        self._to_cells = [1] * len(codec.extent)
+        self.contradictions = np.zeros(self.sheet.rows)
+        if not self.todo.any():
             warnings.warn("No cell is missing or has a risk, so none changes.", stacklevel=1)
 
     def means(self) -> Iterator[pd.DataFrame]:
-        """Yield posterior means, or modes for categories, with deviations in `<column>_err`."""
-        centres = {name: values.copy() for name, values in self.values.items()}
-        deviations = {name: np.zeros(len(self.frame)) for name in centres}
-        todo = np.flatnonzero(self.has_damage)
+        """Yield posterior means, or modes for categories, with standard deviations."""
+        centres = {name: values.copy() for name, (values, _) in self.readings.items()}
+        deviations = {name: np.zeros_like(centres[name]) for name in self.numbers}
+        todo = np.flatnonzero(self.todo)
         size = CELLS_AT_ONCE // (DRAWS_FOR_A_MEAN * self.codec.layout.cells) + 1
         for start in range(0, len(todo), size):
             rows = todo[start : start + size]
-            for name, values in self._draw_rows(np.tile(rows, DRAWS_FOR_A_MEAN)).items():
-                drawn, coder = values.reshape(DRAWS_FOR_A_MEAN, -1), self.codec.coders[name]
-                if isinstance(coder, CategoryCoder):
-                    centres[name][rows] = mode(drawn).mode
+            for name, values in self._draw(np.tile(rows, DRAWS_FOR_A_MEAN)).items():
+                drawn = values.reshape(DRAWS_FOR_A_MEAN, len(rows), *self.codec.extent)
+                if name in self.numbers:
+                    centres[name][rows], deviations[name][rows] = self._moments(name, rows, drawn)
                 else:
-                    mean, deviation = drawn.mean(axis=0), drawn.std(axis=0, ddof=1)
-                    if coder.scale.decimals is not None:
-                        mean, deviation = np.round([mean, deviation], coder.scale.decimals + 3)
-                    centres[name][rows], deviations[name][rows] = mean, deviation * coder.risk_unit
-
-        everything = np.arange(len(self.frame))
-        result = self._table(centres, everything, whole=False)
-        for name, coder in self.codec.coders.items():
-            if isinstance(coder, NumberCoder):
-                error = risks.error_name(name)
-                self._refuse_taken(error)
-                after = result.columns.get_loc(self.names[name]) + 1
-                result.insert(after, error, deviations[name] * self.damaged[name])
-        yield result.set_axis(self.frame.index)
+                    centres[name][rows] = _mode(drawn)
+        self._report(DRAWS_FOR_A_MEAN)
+        yield from self.sheet.estimates(centres, deviations)
 
     def draws(self, count: int) -> Iterator[pd.DataFrame]:
-        """Yield `count` complete copies of the table, one after another, in parts."""
-        for tag in ("_row", "_draw"):
-            self._refuse_taken(tag)
-        total, size = count * len(self.frame), CELLS_AT_ONCE // self.codec.layout.cells + 1
+        """Yield `count` complete copies of the frame, one after another, in parts."""
+        total, size = count * self.sheet.rows, CELLS_AT_ONCE // self.codec.layout.cells + 1
         for start in range(0, total, size):
-            copies, rows = np.divmod(np.arange(start, min(start + size, total)), len(self.frame))
-            values = {name: column[rows] for name, column in self.values.items()}
-            todo = self.has_damage[rows]
-            for name, drawn in self._draw_rows(rows[todo]).items():
-                values[name][todo] = drawn
-            yield self._table(values, rows, whole=True).assign(_row=rows, _draw=copies)
+            copies, rows = np.divmod(np.arange(start, min(start + size, total)), self.sheet.rows)
+            values = {name: column[rows] for name, (column, _) in self.readings.items()}
+            if (todo := self.todo[rows]).any():
+                for name, drawn in self._draw(rows[todo]).items():
+                    values[name][todo] = drawn
+            yield self.sheet.copies(rows, copies, values)
+        self._report(count)
 
-    def _draw_rows(self, rows: np.ndarray) -> Values:
-        """Draw once for each row.
+    def _familiar(self, evidence: Batch) -> tuple[Batch, Tensor]:
+        """Return evidence that the model can take, and how far outside its range the rest lies."""
+        edges = torch.tensor([[-torch.inf], [torch.inf]]).repeat(1, self.codec.layout.cells)
+        for name, coder in self.numbers.items():
+            ends = coder.scale.encode(np.array([[coder.scale.low], [coder.scale.high]]))
+            edges[:, self._value_cells(name)] = torch.from_numpy(ends).float()
+        x, risk = evidence
+        excess = x - x.clamp(*edges)
+        excess *= excess.abs() > BEYOND * risk
+        if self.model.noise.heavy_tailed:
+            excess *= risk == 0
+        excess *= excess.abs().amax(dim=1, keepdim=True) > FAR
+        return evidence.with_cells(
+            x - excess, risk.where(risk == 0, risk.clamp(RESOLUTION))
+        ), excess
 
-        Under a risk finer than `RESOLUTION` the prior is flat, so the posterior has the shape of
-        the noise: draw it at that size, and shrink it.
-        """
-        seen, risk = self.evidence.take(torch.from_numpy(rows))
-        fine = (risk > 0) & (risk < RESOLUTION)
-        x = self.draw(Batch(seen, risk.masked_fill(fine, RESOLUTION))).double()
-        # A cell that moved far is one that heavy-tailed noise had thrown.
-        fine &= (x - seen).abs() < 30 * RESOLUTION
-        for name, coder in self.codec.coders.items():
-            i = self.codec.spans[name].start
-            if isinstance(coder, NumberCoder) and fine[:, i].any():
-                measured = torch.from_numpy(coder.scale.encode(self.values[name][rows]))
-                shrunk = measured + (x[:, i] - seen[:, i]) * risk[:, i] / RESOLUTION
-                x[:, i] = torch.where(fine[:, i], shrunk, x[:, i])
-        return self.codec.decode_values(x)
-
-    def _table(self, estimates: Values, rows: np.ndarray, whole: bool) -> pd.DataFrame:
-        """Return these rows of the input with their damaged cells replaced."""
-        table = {name: self.frame[name].iloc[rows].reset_index(drop=True) for name in self.kept}
-        for name, column in self.names.items():
-            coder, damaged = self.codec.coders[name], self.damaged[name][rows]
-            if isinstance(coder, CategoryCoder | DateCoder):
-                table[column] = _replace(table[column], damaged, coder, estimates[name][damaged])
-            elif self.damaged[name].any() or not cells.holds_numbers(table[column]):
-                values = np.where(damaged, estimates[name], self.values[name][rows])
-                table[column] = pd.Series(values).astype(self._number_dtype(name, coder, whole))
-        return pd.DataFrame(table)
-
-    def _number_dtype(self, name: Name, coder: NumberCoder, whole: bool) -> str:
-        """Keep the input's type wherever it can hold the result."""
-        series, damaged = self.frame[self.names[name]], self.damaged[name]
-        typed = cells.holds_numbers(series)
-        if typed and series.dtype.kind == "f":
-            return str(series.dtype)
-        fractions = (damaged.any() and not whole) or (self.values[name][~damaged] % 1).any()
-        if fractions or coder.column.kind != "integer":
-            return "float64"
-        own = replace(coder, dtype=str(series.dtype))
-        fits = typed and own.can_write(coder.scale.low) and own.can_write(coder.scale.high)
-        return own.dtype if fits else "int64"
-
-    def _refuse_taken(self, name: str) -> None:
-        if name in self.kept:
-            raise InputError(f"The result needs the column name {name!r}. Rename that column.")
-
-    def _warn_of_unseen_levels(self) -> None:
-        for name, coder in self.codec.coders.items():
-            if isinstance(coder, CategoryCoder) and (unseen := self.values[name] < 0).any():
-                example = self.frame[self.names[name]].iloc[unseen.argmax()]
-                warnings.warn(
-                    f"{name!r} has levels that the model has not seen, such as {example!r}. "
-                    "They are kept, and tell it nothing about the rest of their rows.",
-                    stacklevel=1,
+    def _draw(self, rows: np.ndarray) -> Values:
+        """Draw once for each row."""
+        evidence = self.evidence.take(torch.from_numpy(rows))
+        x = self.model.sample_given(self.sampler, evidence).double()
+        if (far := self.extrapolated[rows]).any():
+            chosen = torch.from_numpy(far)
+            shift = extrapolation.extrapolate(
+                self._samples, evidence.take(chosen), self.excess[rows[far]]
+            )
+            for span in map(self._value_cells, self.numbers):
+                x[chosen, span] += shift[:, span]
+        drawn, contradicted = self.codec.decode_values(x), np.zeros(len(rows), dtype=bool)
+        for name, (values, risks) in self.readings.items():
+            values, risks = values[rows], risks[rows]
+            if name in self.numbers:
+                cells = x[:, self._value_cells(name)].numpy().reshape(values.shape)
+                drawn[name], missed = respect(
+                    self.numbers[name],
+                    self.model.noise,
+                    cells,
+                    drawn[name],
+                    values,
+                    risks,
+                    far.reshape(-1, *self._to_cells),
                 )
+                contradicted |= self._by_row(missed)
+            drawn[name] = np.where(self.uncertain[name][rows], drawn[name], values)
+        np.add.at(self.contradictions, rows, contradicted)
+        return drawn
+
+    def _moments(self, name: Name, rows: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+        """Return the mean and the standard deviation of each cell's draws."""
+        coder, (values, risks) = self.numbers[name], self.readings[name]
+        values, risks, uncertain = values[rows], risks[rows], self.uncertain[name][rows]
+        # Draws that all agree do not rule out another value: one more draw might have differed.
+        step = (coder.scale.step or RESOLUTION * coder.scale.spread) * coder.risk_unit
+        least = np.where(risks > 0, np.minimum(risks, step), step) / len(drawn) ** 0.5
+        deviation = drawn.std(axis=0, ddof=1) * coder.risk_unit
+        moments = np.array([drawn.mean(axis=0), np.where(np.ptp(drawn, axis=0), deviation, least)])
+        # Draws that pile up at zero, the end of a quantity's support, would hide this doubt.
+        doubt = extrapolation.doubt(self.excess[rows]).numpy().reshape(-1, *self._to_cells)
+        slope = coder.scale.invert(np.array(0.5)) - coder.scale.invert(np.array(-0.5))
+        moments[1] = np.maximum(moments[1], np.isnan(values) * doubt * slope * coder.risk_unit)
+        if coder.scale.decimals is not None:
+            tidy = moments.round(coder.scale.decimals + 3)
+            moments = np.where(moments[1] > 0.1 * coder.scale.step, tidy, moments)
+        return np.where(uncertain, moments, [values, np.zeros_like(values)])
+
+    def _report(self, draws: int) -> None:
+        if far := np.count_nonzero(self.extrapolated | (self.contradictions > draws / 2)):
+            warnings.warn(
+                f"{far:,} of {self.sheet.rows:,} rows lie far outside what the model has seen. "
+                "Their measurements stand as they are, and their gaps are extrapolated.",
+                stacklevel=1,
+            )
+
+    @cached_property
+    def _samples(self) -> Tensor:
+        with seeded("extrapolation"):
+            return self.model.sample(self.sampler, extrapolation.SAMPLES)
+
+    def _value_cells(self, name: Name) -> slice:
+        """Leave out the cell that flags a number's zeros."""
+        span = self.codec.spans[name]
+        return slice(span.start, span.stop, self.codec.coders[name].width)
+
+    def _by_row(self, marked: np.ndarray) -> np.ndarray:
+        return np.asarray(marked.reshape(len(marked), -1).any(axis=1))
 
 
-def _replace(
-    original: pd.Series, damaged: np.ndarray, coder: CategoryCoder | DateCoder, values: np.ndarray
-) -> pd.Series:
-    """Put levels or dates into a column, in its own type."""
-    if not damaged.any():
-        return original
-    is_time = isinstance(coder, DateCoder) and original.dtype.kind == "M"
-    if isinstance(coder, DateCoder):
-        dtype = "date" if infer_dtype(original) == "date" else str(original.dtype)
-        filling = coder.write_as(values, dtype)
-    else:
-        filling = coder.write(values)
-    merged = original.to_numpy(dtype=object, copy=True)
-    merged[damaged] = filling.to_numpy(dtype=object)
-    if isinstance(original.dtype, pd.CategoricalDtype):
-        levels = original.cat.categories.union(
-            pd.Index(filling.astype(object).unique()), sort=False
-        )
-        return pd.Series(pd.Categorical(merged, levels, original.cat.ordered))
-    keeps_type = is_time or not isinstance(original.dtype, np.dtype)
-    return (
-        pd.Series(merged, dtype=original.dtype) if keeps_type else pd.Series(merged).infer_objects()
-    )
+def _mode(drawn: np.ndarray) -> np.ndarray:
+    votes = (drawn[:, None] == drawn).sum(axis=0)
+    return np.take_along_axis(drawn, votes.argmax(axis=0)[None], axis=0)[0]

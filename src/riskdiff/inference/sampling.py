@@ -1,4 +1,4 @@
-"""Rows that meet a condition."""
+"""New rows, under any condition or none."""
 
 import logging
 import math
@@ -23,7 +23,7 @@ PATIENCE = 10_000
 """Sampling stops if, after this many steered draws, it keeps a `HOPELESS` share."""
 
 
-def sample_given(
+def sample_rows(
     model: GenerativeModel, sampler: Sampler, condition: Condition, n: int, chunk: int
 ) -> Iterator[pd.DataFrame]:
     """Yield n rows in all. Rejection is exact, so the draws are steered only to what is rare."""
@@ -40,11 +40,12 @@ def sample_given(
             x = model.sample(sampler, size)
         else:
             x = model.sample_given(sampler, evidence.repeat(size), bounds)
-        rows = test.select(x)
-        drawn, kept = drawn + size, kept + len(rows)
-        if len(rows):
-            yield rows.head(wanted)
-        wanted = max(wanted - len(rows), 0)
+        values = test.select(x)
+        met = len(next(iter(values.values())))
+        drawn, kept = drawn + size, kept + met
+        if met:
+            yield test.codec.write({name: v[:wanted] for name, v in values.items()}, n - wanted)
+        wanted = max(wanted - met, 0)
 
         steered = test is condition
         if not steered and kept < WORKABLE * drawn and wanted * drawn > AFFORDABLE * kept:

@@ -1,0 +1,50 @@
+"""The training range and precision shape a draw, but never override a measurement."""
+
+import numpy as np
+
+from riskdiff.columns.measures import NumberCoder
+from riskdiff.observation.noise import Noise
+
+RESOLUTION = 0.01
+"""The least risk that a sampler resolves, in standard deviations. Under it, the prior is flat."""
+BEYOND = 3.0
+"""A measurement is beyond the training range if it is outside by so many times its risk."""
+CONTRADICTED = 4.5
+"""So many standard deviations of the noise between a measurement and a draw are no chance."""
+THROWN = 30 * RESOLUTION
+"""A fine measurement that the model moves further than this is one that heavy tails had thrown."""
+
+
+def respect(
+    coder: NumberCoder,
+    noise: Noise,
+    cells: np.ndarray,
+    valid: np.ndarray,
+    values: np.ndarray,
+    risks: np.ndarray,
+    extrapolated: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return one column's draws in its own units, and which of them contradicted a measurement.
+
+    `cells` are the model's draws, and `valid` the same as a sample would have them.
+    """
+    scale, unrounded = coder.scale, coder.off_step(values, risks)
+    risks = risks / coder.risk_unit
+    raw = scale.invert(cells)
+    outside = extrapolated | (values < scale.low) | (values > scale.high)
+    drawn = np.where(outside & ((raw < scale.low) | (raw > scale.high)), scale.round(raw), valid)
+    drawn = np.where(unrounded, raw, drawn)
+
+    fine = (scale.encode_risk(values, risks) < RESOLUTION) & ~np.isnan(values)
+    if noise.heavy_tailed:
+        contradicted = np.zeros_like(fine)
+        stands = fine & (abs(cells - scale.encode(values)) < THROWN)
+    else:
+        beyond = (values - BEYOND * risks > scale.high) | (values + BEYOND * risks < scale.low)
+        missed = abs(drawn - values) > CONTRADICTED * noise.coefficient(1) ** 0.5 * risks
+        stands = beyond | missed | (fine & ~coder.is_atom(drawn))
+        contradicted = missed & ~fine & ~unrounded & (risks > 0)
+    measured = values + risks * noise.sample(values.shape).numpy()
+    drawn = np.where(stands, np.where(unrounded, measured, scale.round(measured)), drawn)
+    negative = values + BEYOND * risks < 0
+    return np.where((scale.low < 0) | negative, drawn, drawn.clip(min=0)) + 0.0, contradicted

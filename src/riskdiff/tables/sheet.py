@@ -1,0 +1,116 @@
+"""A table to denoise, and its results in the same columns and types."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from riskdiff.columns import cells, risks
+from riskdiff.columns.categories import CategoryCoder
+from riskdiff.columns.codec import Coder, Readings, Sheet, Values
+from riskdiff.columns.measures import DateCoder, NumberCoder
+from riskdiff.columns.schema import Name, Schema, find
+from riskdiff.errors import InputError
+
+
+class TableSheet(Sheet):
+    def __init__(
+        self, frame: pd.DataFrame, readings: Readings, schema: Schema, coders: dict[Name, Coder]
+    ) -> None:
+        self.frame, self.rows, self.readings, self.coders = frame, len(frame), readings, coders
+        self.names = {name: find(name, frame.columns, "") for name in coders}
+        self.values = {name: values for name, (values, _) in readings.items()}
+        self.damaged = {name: np.isnan(v) | (risk > 0) for name, (v, risk) in readings.items()}
+        sources = risks.sources(frame, schema)
+        spent = {name for names in sources.values() for name in names}
+        self.kept = [name for name in frame.columns if name not in spent]
+        self._warn_of_unseen_levels()
+        absent = [r for c in schema.modelled if not sources[c.name] for r in c.risk or ()]
+        if absent:
+            warnings.warn(
+                f"The training table had errors in {', '.join(map(repr, absent))}, and this one "
+                "has none, so those values are taken as exact. Add the errors if they are not.",
+                stacklevel=1,
+            )
+
+    def estimates(self, centres: Values, deviations: Values) -> Iterator[pd.DataFrame]:
+        result = self._table(centres, np.arange(self.rows), whole=False)
+        for name, deviation in deviations.items():
+            error = risks.error_name(name)
+            self._refuse_taken(error)
+            result.insert(result.columns.get_loc(self.names[name]) + 1, error, deviation)
+        yield result.set_axis(self.frame.index)
+
+    def copies(self, rows: np.ndarray, draws: np.ndarray, values: Values) -> pd.DataFrame:
+        for tag in ("_row", "_draw"):
+            self._refuse_taken(tag)
+        return self._table(values, rows, whole=True).assign(_row=rows, _draw=draws)
+
+    def _table(self, estimates: Values, rows: np.ndarray, whole: bool) -> pd.DataFrame:
+        """Return these rows of the input with their damaged cells replaced."""
+        table = {name: self.frame[name].iloc[rows].reset_index(drop=True) for name in self.kept}
+        for name, column in self.names.items():
+            coder, damaged = self.coders[name], self.damaged[name][rows]
+            if isinstance(coder, CategoryCoder | DateCoder):
+                table[column] = _replace(table[column], damaged, coder, estimates[name][damaged])
+            elif self.damaged[name].any() or not cells.holds_numbers(table[column]):
+                values = np.where(damaged, estimates[name], self.values[name][rows])
+                table[column] = pd.Series(values).astype(self._number_dtype(name, coder, whole))
+        return pd.DataFrame(table)
+
+    def _number_dtype(self, name: Name, coder: NumberCoder, whole: bool) -> str:
+        """Keep the input's type wherever it can hold the result."""
+        series, damaged = self.frame[self.names[name]], self.damaged[name]
+        typed = cells.holds_numbers(series)
+        if typed and series.dtype.kind == "f":
+            return str(series.dtype)
+        values, stated = self.readings[name]
+        fractions = (damaged.any() and not whole) or coder.off_step(values, stated).any()
+        if fractions or coder.column.kind != "integer":
+            return "float64"
+        own = replace(coder, dtype=str(series.dtype))
+        known = values[~np.isnan(values)]
+        ends = known.min(initial=coder.scale.low), known.max(initial=coder.scale.high)
+        return own.dtype if typed and all(map(own.can_write, ends)) else "int64"
+
+    def _refuse_taken(self, name: str) -> None:
+        if name in self.kept:
+            raise InputError(f"The result needs the column name {name!r}. Rename that column.")
+
+    def _warn_of_unseen_levels(self) -> None:
+        for name, coder in self.coders.items():
+            if isinstance(coder, CategoryCoder) and (unseen := self.values[name] < 0).any():
+                example = self.frame[self.names[name]].iloc[unseen.argmax()]
+                warnings.warn(
+                    f"{name!r} has levels that the model has not seen, such as {example!r}. "
+                    "They are kept, and tell it nothing about the rest of their rows.",
+                    stacklevel=1,
+                )
+
+
+def _replace(
+    original: pd.Series, damaged: np.ndarray, coder: CategoryCoder | DateCoder, values: np.ndarray
+) -> pd.Series:
+    """Put levels or dates into a column, in its own type."""
+    if not damaged.any():
+        return original
+    is_time = isinstance(coder, DateCoder) and original.dtype.kind == "M"
+    if isinstance(coder, DateCoder):
+        dtype = "date" if infer_dtype(original) == "date" else str(original.dtype)
+        filling = coder.write_as(values, dtype)
+    else:
+        filling = coder.write(values)
+    merged = original.to_numpy(dtype=object, copy=True)
+    merged[damaged] = filling.to_numpy(dtype=object)
+    if isinstance(original.dtype, pd.CategoricalDtype):
+        levels = original.cat.categories.union(
+            pd.Index(filling.astype(object).unique()), sort=False
+        )
+        return pd.Series(pd.Categorical(merged, levels, original.cat.ordered))
+    keeps_type = is_time or not isinstance(original.dtype, np.dtype)
+    return (
+        pd.Series(merged, dtype=original.dtype) if keeps_type else pd.Series(merged).infer_objects()
+    )
