@@ -49,6 +49,7 @@ def schema(tmp_path):
         ("a", cycle("", "NA"), "ignore"),
         ("a", np.arange(N) + 1, "ignore"),
         ("patient_id", SCATTERED // 2000, "ignore"),
+        ("CASEID", SCATTERED // 10, "ignore"),
         ("record no", SCATTERED, "ignore"),
         ("a", [f"K{i}" for i in SCATTERED], "ignore"),
         ("a", [f"seen again on ward {i % 30} today" for i in range(N)], "ignore"),

@@ -1,6 +1,7 @@
 """`riskdiff fit`: a table in, a saved model out."""
 
 import tempfile
+import warnings
 from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
@@ -53,7 +54,11 @@ def run(args: Namespace) -> None:
     if args.dry_run:
         _write_schema(getattr(data.splits.codec, "schema", None), args.out)
         return
-    learn(cfg, pieces, keep=partial(_save, folder=args.out)).save(args.out)
+    model = learn(cfg, pieces, keep=partial(_save, folder=args.out))
+    try:
+        model.save(args.out)
+    except OSError as error:
+        warnings.warn(f"The report could not be saved: {error}.", stacklevel=1)
     report = args.out / store.REPORT
     advice = f" See {report} for how well it fits." if report.exists() else ""
     print(f"Saved the model as {args.out}.{advice}")

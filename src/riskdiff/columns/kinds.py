@@ -18,7 +18,10 @@ BOOLEANS = ({"true", "false"}, {"yes", "no"})
 FEW = 20
 """A column with no more distinct values than this is not an id, unless none of them repeats."""
 
-ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^id[\W_]|^unnamed: \d+$|^index$)|[a-z](Id|ID)$|#$")
+ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid)$|^id[\W_]|^unnamed: \d+$|^index$)|[a-z](Id|ID)$|#$"
+    r"|(?i:^(case|u?subj(ect)?|pat(ient)?|person|resp|hh|obj)id$)"
+)
 SERIAL_NAME = re.compile(r"(?i)(^|[\W_])(no|nr|number|key|code|serial|mrn|row)\.?$")
 DRESSED_NUMBER = r"[^0-9A-Za-z]{0,3}[0-9]+(?:[.,][0-9]+|[ ,.][0-9]{3})*[^0-9]{0,6}"
 """A number with a currency, a unit, brackets or a bound: $12, 12.5 kg, (3), <0.1."""

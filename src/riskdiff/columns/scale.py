@@ -43,7 +43,7 @@ class Scale:
         if (least := trusted(values, risks).min()) >= 0 and (values < -4 * risks).mean() < 0.1:
             low = max(low, min(least, step))
         if decimals is not None:
-            low, high = np.round([low, high], decimals)
+            low, high = _rounded(np.array([low, high]), decimals)
         centre = float(np.median(warped))
         return cls(centre, spread or abs(centre) or 1.0, pivot, float(low), float(high), decimals)
 
@@ -81,16 +81,22 @@ class Scale:
         return warped if self.pivot is None else np.sinh(warped.clip(-709, 709)) * self.pivot
 
     def round(self, values: np.ndarray) -> np.ndarray:
-        return values if self.decimals is None else values.round(self.decimals)
+        return values if self.decimals is None else _rounded(values, self.decimals)
 
 
 def count_decimals(values: np.ndarray, tolerance: float = 1e-15) -> int | None:
     """Return the fewest decimals that write every value, or None if they use all their digits."""
+    values = values[np.abs(values) < 2**53]  # Any larger is whole.
     for decimals in range(MAX_DECIMALS + 1):
         values = values[~np.isclose(values.round(decimals), values, rtol=tolerance, atol=0)]
         if not len(values):
             return decimals
     return None
+
+
+def _rounded(values: np.ndarray, decimals: int) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return np.where(np.abs(values) < 2**53, values.round(decimals), values)
 
 
 def _spread(values: np.ndarray, exact: np.ndarray) -> float:
@@ -101,7 +107,13 @@ def _spread(values: np.ndarray, exact: np.ndarray) -> float:
     if exact.any():
         limits.extend(np.quantile(values[exact], [0.005, 0.995]))
     winsorised = values.clip(min(limits), max(limits))
-    return float(next((v.std() for v in (winsorised, values) if np.ptp(v)), 0))
+    return next((_deviation(v) for v in (winsorised, values) if np.ptp(v)), 0.0)
+
+
+def _deviation(values: np.ndarray) -> float:
+    """Return the standard deviation, also of values whose squares no float can hold."""
+    exponent = np.frexp(np.abs(values).max())[1]
+    return float(np.ldexp(np.ldexp(values, -exponent).std(), exponent))
 
 
 def _pivot(values: np.ndarray, risks: np.ndarray) -> float | None:
