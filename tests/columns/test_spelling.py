@@ -8,6 +8,7 @@ from riskdiff import InputError
 from riskdiff.columns import cells, dates
 from riskdiff.columns.kinds import infer_schema
 from riskdiff.columns.schema import Column, Schema
+from riskdiff.tables.codec import TableCodec
 
 RNG = np.random.default_rng(0)
 TIMES = pd.Timestamp("2021-01-01") + pd.to_timedelta(RNG.integers(0, 86_400_000, 200), "s")
@@ -115,6 +116,14 @@ def test_what_looks_like_a_number(name, values, kind):
 def test_what_stays_in_doubt_is_refused(values, message):
     with pytest.raises(InputError, match=message):
         dates.read(*inferred(values))
+
+
+def test_an_accent_is_the_same_in_either_unicode_form():
+    one, other = "dur\u00e9e", "dure\u0301e"
+    frame = pd.DataFrame({one: RNG.normal(size=20), "kind": 10 * [one, other]})
+    codec = TableCodec.fit(frame)
+    assert len(codec.coders["kind"].levels) == 1
+    assert codec.encode(frame.rename(columns={one: other})).x.equal(codec.encode(frame).x)
 
 
 def test_amounts():

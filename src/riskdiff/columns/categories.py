@@ -77,7 +77,9 @@ class CategoryCoder:
         """Return NaN for a gap, and -1 for a level that training did not see."""
         known = pd.Index(_keys(self.column, pd.Series(self.levels, dtype=object)))
         keys = _keys(self.column, series)
-        return np.where(keys.isna(), np.nan, known.get_indexer(keys))
+        # A model of release 0.1.0 may hold one level in both Unicode forms.
+        positions = np.append(np.flatnonzero(~known.duplicated()), -1)
+        return np.where(keys.isna(), np.nan, positions[known.unique().get_indexer(keys)])
 
     def write(self, values: np.ndarray) -> pd.Series:
         levels = pd.Series(np.array(self.levels, dtype=object)[values.astype(int)], dtype=object)

@@ -65,7 +65,7 @@ def label(value: object) -> str:
     """Return the text by which a level is known, so that 3, 3.0 and "3" are one level."""
     if isinstance(value, Real) and not isinstance(value, bool) and float(value).is_integer():
         return str(int(value))  # type: ignore[call-overload]
-    return str(value)
+    return composed(value)
 
 
 def labels(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:

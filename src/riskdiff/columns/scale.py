@@ -9,6 +9,7 @@ ENOUGH_EXACT = 30
 MAX_DECIMALS = 15
 FAR = 50
 """Standard deviations. A value further out would swamp a loss on the linear scale."""
+LARGEST = float(np.finfo(float).max)
 
 
 def trusted(values: np.ndarray, risks: np.ndarray) -> np.ndarray:
@@ -43,7 +44,7 @@ class Scale:
         if (least := trusted(values, risks).min()) >= 0 and (values < -4 * risks).mean() < 0.1:
             low = max(low, min(least, step))
         if decimals is not None:
-            low, high = _rounded(np.array([low, high]), decimals)
+            low, high = rounded(np.array([low, high]), decimals)
         centre = float(np.median(warped))
         return cls(centre, spread or abs(centre) or 1.0, pivot, float(low), float(high), decimals)
 
@@ -77,11 +78,13 @@ class Scale:
 
     def invert(self, z: np.ndarray) -> np.ndarray:
         """The inverse of `encode`, with no regard for precision or range."""
-        warped = z * self.spread + self.centre
-        return warped if self.pivot is None else np.sinh(warped.clip(-709, 709)) * self.pivot
+        with np.errstate(over="ignore"):
+            warped = z * self.spread + self.centre
+            values = warped if self.pivot is None else np.sinh(warped) * self.pivot
+        return values.clip(-LARGEST, LARGEST)
 
     def round(self, values: np.ndarray) -> np.ndarray:
-        return values if self.decimals is None else _rounded(values, self.decimals)
+        return values if self.decimals is None else rounded(values, self.decimals)
 
 
 def count_decimals(values: np.ndarray, tolerance: float = 1e-15) -> int | None:
@@ -94,7 +97,7 @@ def count_decimals(values: np.ndarray, tolerance: float = 1e-15) -> int | None:
     return None
 
 
-def _rounded(values: np.ndarray, decimals: int) -> np.ndarray:
+def rounded(values: np.ndarray, decimals: int) -> np.ndarray:
     with np.errstate(over="ignore"):
         return np.where(np.abs(values) < 2**53, values.round(decimals), values)
 
@@ -107,13 +110,14 @@ def _spread(values: np.ndarray, exact: np.ndarray) -> float:
     if exact.any():
         limits.extend(np.quantile(values[exact], [0.005, 0.995]))
     winsorised = values.clip(min(limits), max(limits))
-    return next((_deviation(v) for v in (winsorised, values) if np.ptp(v)), 0.0)
+    return next((float(mean_and_deviation(v)[1]) for v in (winsorised, values) if np.ptp(v)), 0.0)
 
 
-def _deviation(values: np.ndarray) -> float:
-    """Return the standard deviation, also of values whose squares no float can hold."""
-    exponent = np.frexp(np.abs(values).max())[1]
-    return float(np.ldexp(np.ldexp(values, -exponent).std(), exponent))
+def mean_and_deviation(values: np.ndarray, ddof: int = 0) -> np.ndarray:
+    """Reduce the first axis, also of values whose sums or squares no float can hold."""
+    exponent = np.frexp(np.abs(values).max(axis=0))[1]
+    small = np.ldexp(values, -exponent)
+    return np.ldexp([small.mean(axis=0), small.std(axis=0, ddof=ddof)], exponent)
 
 
 def _pivot(values: np.ndarray, risks: np.ndarray) -> float | None:

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from riskdiff.columns.codec import ColumnCodec, Values
 from riskdiff.columns.measures import NumberCoder
+from riskdiff.columns.scale import mean_and_deviation, rounded
 from riskdiff.columns.schema import Name
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.inference import extrapolation
@@ -132,14 +133,14 @@ class Denoising:
         # Draws that all agree do not rule out another value: one more draw might have differed.
         step = (coder.scale.step or RESOLUTION * coder.scale.spread) * coder.risk_unit
         least = np.where(risks > 0, np.minimum(risks, step), step) / len(drawn) ** 0.5
-        deviation = drawn.std(axis=0, ddof=1) * coder.risk_unit
-        moments = np.array([drawn.mean(axis=0), np.where(np.ptp(drawn, axis=0), deviation, least)])
+        moments = mean_and_deviation(drawn, ddof=1)
+        moments[1] = np.where(np.ptp(drawn, axis=0), moments[1] * coder.risk_unit, least)
         # Draws that pile up at zero, the end of a quantity's support, would hide this doubt.
         doubt = extrapolation.doubt(self.excess[rows]).numpy().reshape(-1, *self._to_cells)
         slope = coder.scale.invert(np.array(0.5)) - coder.scale.invert(np.array(-0.5))
         moments[1] = np.maximum(moments[1], np.isnan(values) * doubt * slope * coder.risk_unit)
         if coder.scale.decimals is not None:
-            tidy = moments.round(coder.scale.decimals + 3)
+            tidy = rounded(moments, coder.scale.decimals + 3)
             moments = np.where(moments[1] > 0.1 * coder.scale.step, tidy, moments)
         return np.where(uncertain, moments, [values, np.zeros_like(values)])
 
