@@ -7,6 +7,9 @@ defaults:
   - corruption: missing
   - sampler: multistep
   - trainer: default
+  - optimizer: adam
+  - callbacks: none
+  - metrics: default
   - logger: local
   # A data set comes after the groups above so that its own defaults can override them.
   - data: mixture
@@ -19,3 +22,4 @@ defaults:
 
 seed: 0
 samples: 5000  # rows generated for samples.csv and the metrics
+objective: val_loss  # the entry of metrics.json by which a search compares its trials

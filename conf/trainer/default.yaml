@@ -2,6 +2,7 @@
 max_steps: null  # null lets the method choose from the number of rows
 accelerator: auto
 devices: 1  # more than one trains with DDP
+num_nodes: 1  # more than one needs torchrun or srun
 strategy: auto
 precision: 32-true
 log_every_n_steps: 100

@@ -1,4 +1,4 @@
-# For GPUs, where small networks are bound by kernel launches. The optimiser is always fused.
+# For GPUs, where small networks are bound by kernel launches.
 defaults:
   - default
 

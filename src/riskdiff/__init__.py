@@ -4,23 +4,69 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from riskdiff.errors import InputError, RiskdiffError
+from riskdiff.errors import InputError, NotApplicableError, RiskdiffError
 from riskdiff.moved import OldPaths
 
 if TYPE_CHECKING:
+    from riskdiff.api.building import build
     from riskdiff.api.fitting import fit
     from riskdiff.api.model import Model, load
+    from riskdiff.data.base import RiskData
+    from riskdiff.data.benchmark import BenchmarkData
+    from riskdiff.diffusion.samplers import Sampler
+    from riskdiff.diffusion.sde import SDE
+    from riskdiff.evaluation.metrics.base import TwoSampleMetric
+    from riskdiff.methods import Diffusion, Method
+    from riskdiff.networks import Backbone
+    from riskdiff.observation.batch import Batch, Layout
+    from riskdiff.observation.noise import Noise
 
-__all__ = ["InputError", "Model", "RiskdiffError", "fit", "load"]
+__all__ = [
+    "SDE",
+    "Backbone",
+    "Batch",
+    "BenchmarkData",
+    "Diffusion",
+    "InputError",
+    "Layout",
+    "Method",
+    "Model",
+    "Noise",
+    "NotApplicableError",
+    "RiskData",
+    "RiskdiffError",
+    "Sampler",
+    "TwoSampleMetric",
+    "build",
+    "fit",
+    "load",
+]
+
+_HOMES = {
+    "build": "api.building",
+    "fit": "api.fitting",
+    "load": "api.model",
+    "Model": "api.model",
+    "RiskData": "data.base",
+    "BenchmarkData": "data.benchmark",
+    "Sampler": "diffusion.samplers",
+    "SDE": "diffusion.sde",
+    "TwoSampleMetric": "evaluation.metrics.base",
+    "Diffusion": "methods",
+    "Method": "methods",
+    "Backbone": "networks",
+    "Batch": "observation.batch",
+    "Layout": "observation.batch",
+    "Noise": "observation.noise",
+}
 
 sys.meta_path.insert(0, OldPaths())
 
 
 def __getattr__(name: str) -> Any:
     # torch takes seconds to import, and `riskdiff --help` has no use for it.
-    if name in __all__:
-        module = "riskdiff.api.fitting" if name == "fit" else "riskdiff.api.model"
-        return getattr(import_module(module), name)
+    if name in _HOMES:
+        return getattr(import_module(f"riskdiff.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'riskdiff' has no attribute {name!r}")
 
 

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Self
@@ -21,6 +22,7 @@ from riskdiff.columns.schema import Schema
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.errors import InputError
 from riskdiff.files import SCRATCH, atomic, atomic_folder, check_writable, current_file
+from riskdiff.imports import add_code_dirs, code_dirs
 from riskdiff.models import GenerativeModel
 from riskdiff.moved import current
 from riskdiff.seeds import seeded
@@ -142,7 +144,7 @@ def check_destination(folder: Path) -> None:
     check_writable(folder)
 
 
-def load(folder: Path, trust: bool = False) -> Saved:
+def load(folder: Path, trust: bool = False, config_dir: Path | None = None) -> Saved:
     """Build the model on the CPU. With `trust`, it may name classes from outside riskdiff."""
     manifest = _manifest(folder)
     if manifest is None:
@@ -154,6 +156,7 @@ def load(folder: Path, trust: bool = False) -> Saved:
             f"{folder} was saved by a newer riskdiff ({manifest['riskdiff']}), in format "
             f"{manifest['format']}. This one reads format {FORMAT}: upgrade riskdiff."
         )
+    add_code_dirs(code_dirs(config_dir))
     try:
         return _build(folder, manifest, trust)
     except InputError as error:
@@ -184,6 +187,12 @@ def _build(folder: Path, manifest: dict[str, Any], trust: bool) -> Saved:
         config = _from_format_1(config, codec.layout.cells)
     if not trust:
         _check_targets(config)
+    for key, target in _leaves(config):
+        if key == "_target_" and not find_spec(package := target.partition(".")[0]):
+            raise InputError(
+                f"it names {target}, and Python cannot find {package}. Name its folder with "
+                "--config-dir (config_dir in Python)."
+            )
     with seeded("load"):
         model = instantiate(config["model"], _partial_=True, _convert_="all")(layout=codec.layout)
     load_model(model, checked(WEIGHTS))

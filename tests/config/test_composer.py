@@ -62,7 +62,7 @@ def test_injected_noise_follows_the_assumed_family_unless_named():
         ("method.optim.rl=1", "Choose from: ema, lr"),
         ("lr=1", "Did you mean method.optim.lr"),
         ("trainer.gradient_clip_val=1", r"write \+trainer.gradient_clip_val="),
-        ("logger=null", "Choose from: local, wandb"),
+        ("logger=null", "Choose from: csv, local, tensorboard, wandb"),
         ("data.rows=many", "data.rows must be a number, not 'many'"),
         ("trainer.precision=64-true", "Choose from: 16, 16-mixed"),
         ("~sde", "Choose from: ve, vp"),

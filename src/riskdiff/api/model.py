@@ -65,9 +65,14 @@ class Model:
         return f"<riskdiff.Model: {type(model).__name__} over {layout.cells} cells>"
 
 
-def load(folder: str | PathLike[str], trust: bool = False) -> Model:
-    """Read a saved model. Only with `trust` may it name, and so run, code from outside riskdiff."""
-    return Model(store.load(Path(folder), trust))
+def load(
+    folder: str | PathLike[str], trust: bool = False, config_dir: str | PathLike[str] | None = None
+) -> Model:
+    """Read a saved model. Only with `trust` may it name, and so run, code from outside riskdiff.
+
+    That code is looked for on Python's path, then in `config_dir` and the working directory.
+    """
+    return Model(store.load(Path(folder), trust, Path(config_dir) if config_dir else None))
 
 
 def sample_parts(

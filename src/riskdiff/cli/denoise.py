@@ -24,5 +24,7 @@ def run(args: Namespace) -> None:
     from riskdiff.api.model import denoise_parts
     from riskdiff.tables.writer import write_table
 
-    parts = denoise_parts(store.load(args.model, args.trust), frame, args.draws, args.seed)
+    parts = denoise_parts(
+        store.load(args.model, args.trust, args.config_dir), frame, args.draws, args.seed
+    )
     print(f"Wrote {write_table(parts, args.out):,} rows to {args.out}.")

@@ -40,6 +40,9 @@ def add_model(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--trust", action="store_true", help="let the model run code from outside riskdiff"
     )
+    parser.add_argument(
+        "--config-dir", type=Path, metavar="DIR", help="with --trust, where that code is"
+    )
 
 
 def add_seed(parser: ArgumentParser) -> None:

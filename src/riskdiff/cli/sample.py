@@ -29,7 +29,7 @@ def run(args: Namespace) -> None:
     from riskdiff.tables.writer import write_table
 
     options.check_out(args)
-    saved = store.load(args.model, args.trust)
+    saved = store.load(args.model, args.trust, args.config_dir)
     given = _conditions(args.given, set(map(str, getattr(saved.codec, "coders", ()))))
     parts = sample_parts(saved, args.n, given, args.seed)
     print(f"Wrote {write_table(parts, args.out):,} rows to {args.out}.")

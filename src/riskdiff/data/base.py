@@ -1,9 +1,12 @@
 """What every datamodule shares: its splits, and batches drawn from tensors on the device."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
+from typing import Any
 
 import pandas as pd
 import torch
@@ -11,10 +14,13 @@ from lightning import LightningDataModule
 
 from riskdiff.codec import Codec
 from riskdiff.observation.batch import Batch
-from riskdiff.seeds import mix
+from riskdiff.seeds import mix, seeded
 
 LAST_PHASE = 0.5
 """The share of the steps for which the validation rows rejoin, if they do."""
+
+CHUNK_CELLS = 2**16
+"""The cells in a batch of held-out rows, so that validating costs about ten training steps."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,7 @@ class RiskData(LightningDataModule, ABC):
         self.seed = seed
         self.served: Batch | None = None
         self.last_phase: Batch | None = None
+        self._fed: object = None
 
     @abstractmethod
     def split(self) -> Splits:
@@ -80,11 +87,42 @@ class RiskData(LightningDataModule, ABC):
 
     def serve(self, rows: Batch, last_phase: Batch | None = None) -> None:
         """Draw training batches from the rows that a method prepared, not from `imputed_train`."""
-        self.served, self.last_phase = rows, last_phase
+        self.served, self.last_phase, self._fed = rows, last_phase, None
+
+    def feed(self, method: Any) -> None:
+        """Let `method` prepare the training rows, and serve those that it returns."""
+        rows = self.splits.train if method.sees_gaps else self.imputed_train
+        if self.rejoin and self.splits.validation.rows:
+            held_out = self.splits.validation if method.sees_gaps else self.imputed_validation
+            self.serve(*method.prepare_phases(rows.join(held_out), held_out.rows))
+        else:
+            self.serve(method.prepare(rows))
+        self._fed = method
+
+    def setup(self, stage: str) -> None:
+        method: Any = self.trainer.lightning_module if self.trainer else None
+        if stage == "fit" and hasattr(method, "prepare"):
+            if self.served is None or self._fed not in (None, method):
+                with seeded(method.seed, "fit"):
+                    self.feed(method)
+            method.prepared = True
 
     def train_dataloader(self) -> "RandomBatches":
         rows = self.imputed_train if self.served is None else self.served
-        return RandomBatches(rows, self)
+        trainer = self.trainer
+        if trainer and trainer.max_epochs == -1 and trainer.check_val_every_n_epoch is None:
+            return RandomBatches(rows, self)  # nothing counts epochs, and each would cost time
+        return Epoch(rows, self)
+
+    def val_dataloader(self) -> "Chunks":
+        """One batch, whose size does not depend on `batch_size`, so that runs can be compared."""
+        return Chunks(self.splits.validation, most=1)
+
+    def test_dataloader(self) -> "Chunks":
+        return Chunks(self.splits.reference)
+
+    def predict_dataloader(self) -> "Chunks":
+        return Chunks(self.splits.train)
 
 
 class RandomBatches:
@@ -93,16 +131,48 @@ class RandomBatches:
     def __init__(self, rows: Batch, data: RiskData) -> None:
         self.rows = rows
         self.data = data
+        self.drawn = 0
 
     def __iter__(self) -> Iterator[Batch]:
         trainer, size = self.data.trainer, self.data.batch_size
-        step, rank = (trainer.global_step, trainer.global_rank) if trainer else (0, 0)
-        device = trainer.strategy.root_device if trainer else self.rows.x.device
+        rank, device, rejoin_at = 0, self.rows.x.device, math.inf
+        if trainer:
+            rank, device = trainer.global_rank, trainer.strategy.root_device
+            self.drawn = trainer.global_step * trainer.accumulate_grad_batches
+            if self.data.last_phase is not None:
+                batches = trainer.estimated_stepping_batches * trainer.accumulate_grad_batches
+                rejoin_at = (1 - LAST_PHASE) * batches
         rows, generator = self.rows.to(device), torch.Generator(device)
-        last_phase = self.data.last_phase
+        self.rows = rows
         while True:
-            if last_phase is not None and trainer and step >= (1 - LAST_PHASE) * trainer.max_steps:
-                rows, last_phase = last_phase.to(device), None
-            generator.manual_seed(mix(self.data.seed, "batch", rank, step))
+            if self.drawn >= rejoin_at and self.data.last_phase is not None:
+                rows, rejoin_at = self.data.last_phase.to(device), math.inf
+            generator.manual_seed(mix(self.data.seed, "batch", rank, self.drawn))
+            self.drawn += 1
             yield rows.take(torch.randint(rows.rows, (size,), generator=generator, device=device))
-            step += 1
+
+
+class Epoch(RandomBatches):
+    """As many random batches as hold the training rows once, over all the processes."""
+
+    def __len__(self) -> int:
+        data = self.data
+        rows = data.splits.train if "splits" in vars(data) else self.rows
+        return -(-rows.rows // (data.batch_size * (data.trainer.world_size if data.trainer else 1)))
+
+    def __iter__(self) -> Iterator[Batch]:
+        return islice(super().__iter__(), len(self))
+
+
+class Chunks:
+    """Rows in their order and as they were observed. Lightning would take a list for loaders."""
+
+    def __init__(self, rows: Batch, most: int | None = None) -> None:
+        size = min(max(CHUNK_CELLS // rows.x.shape[1], 128), 2048)
+        self.chunks = rows.chunks(size)[:most] if rows.rows else []
+
+    def __len__(self) -> int:
+        return len(self.chunks)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return iter(self.chunks)

@@ -1,16 +1,25 @@
 """What a run asks of any method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
 
+import torch
 from lightning import LightningModule
+from lightning.fabric.utilities.cloud_io import _load as load_checkpoint
 from torch import Tensor
 
+from riskdiff.diffusion.samplers import Multistep, Sampler
 from riskdiff.diffusion.sde import SDE
+from riskdiff.errors import InputError
+from riskdiff.methods.arguments import describe_arguments, rebuild_arguments
 from riskdiff.models import GenerativeModel
 from riskdiff.observation.batch import Batch, Layout
 from riskdiff.observation.noise import Noise
+from riskdiff.seeds import seeded
+
+VAL_LOSS = "val_loss"
 
 
 class OfModel:
@@ -38,6 +47,16 @@ class Method(LightningModule, ABC):
 
     learnt_score, score, score_given, denoise = OfModel(), OfModel(), OfModel(), OfModel()
     solve, draw, draw_given, sample, sample_given = (OfModel() for _ in range(5))
+
+    prepared = False
+    """Whether `prepare` has seen the training rows. If not, they stream in."""
+
+    predict_sampler: Sampler = Multistep(32)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        method = super().__new__(cls)
+        vars(method)["_arguments"] = describe_arguments(cls, args, kwargs)
+        return method
 
     def __init__(self, layout: Layout, sde: SDE, noise: Noise) -> None:
         super().__init__()
@@ -74,7 +93,12 @@ class Method(LightningModule, ABC):
 
     def prepare(self, rows: Batch) -> Batch:
         """Look at the training rows once, and return those that batches are to be drawn from."""
+        self.prepared = True
         return rows
+
+    def prepare_batch(self, batch: Batch) -> Batch:
+        """Do `prepare`'s work on one batch of a stream, where there can be no first pass."""
+        return batch
 
     def prepare_phases(self, rows: Batch, held_out: int) -> tuple[Batch, Batch]:
         """Return `prepare`'s rows without the last `held_out` of `rows`, and then with them."""
@@ -90,7 +114,99 @@ class Method(LightningModule, ABC):
 
     @abstractmethod
     def default_steps(self, rows: int) -> int:
-        """How long to train on this many rows."""
+        """How long to train on this many rows. 0 if `prepare` does all the fitting."""
+
+    def validation_loss(self, rows: Batch) -> Tensor | None:
+        """The mean loss on held-out rows as they were observed, gaps and noise included.
+
+        Its random draws are the same at each call. It may use only what the `state_dict` holds.
+        """
+        return None
+
+    def held_out_loss(self, rows: Batch, batch_idx: int = 0) -> Tensor | None:
+        with _outside_training(), seeded("validation", batch_idx):
+            return self.validation_loss(rows)
+
+    def setup(self, stage: str) -> None:
+        doubles = any(buffer.dtype == torch.float64 for buffer in self.buffers())
+        if doubles and self.trainer.strategy.root_device.type == "mps":
+            raise InputError(
+                f"{type(self).__name__} computes in float64, which Apple's MPS lacks. "
+                'Use Trainer(accelerator="cpu").'
+            )
+
+    def on_fit_start(self) -> None:
+        def last_word(name: str) -> int:
+            return [name in vars(cls) for cls in type(self).__mro__].index(True)
+
+        if not self.prepared and last_word("prepare") < last_word("prepare_batch"):
+            raise InputError(
+                f"{type(self).__name__} needs a first pass over all the training rows, so they "
+                "cannot stream in. Fit it on a RiskData, or load the rows that its `prepare` "
+                "returns, or give it a `prepare_batch`."
+            )
+
+    def as_batch(self, batch: Any) -> Batch:
+        """Take the `(x, risk)` of any DataLoader."""
+        if isinstance(batch, Batch):
+            return batch
+        if not isinstance(batch, list | tuple) or len(batch) != 2:
+            raise InputError("A batch must be a pair of tensors, (x, risk).")
+        x, risk = (part.float().reshape(len(part), -1) for part in batch)
+        if not x.shape == risk.shape == (len(x), self.layout.cells):
+            raise InputError(
+                f"The method has {self.layout.cells} cells in a row, but x has the shape "
+                f"{tuple(batch[0].shape)} and risk {tuple(batch[1].shape)}."
+            )
+        x = x.masked_fill(risk.isinf(), 0)
+        if not (x.isfinite() & (risk >= 0)).all():
+            raise InputError("Values must be finite and risks at least 0. A gap's risk is inf.")
+        return Batch(x, risk)
+
+    def configure_optimizers(self) -> Any:
+        """Lightning needs one step to save a checkpoint, even if `prepare` did all the fitting."""
+        return torch.optim.SGD([torch.zeros(1, requires_grad=True)])
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        self.trainer.should_stop = True
+        return torch.zeros((), device=self.device, requires_grad=True)
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> None:
+        self._log_held_out(VAL_LOSS, self.as_batch(batch), batch_idx)
+
+    def test_step(self, batch: Batch, batch_idx: int) -> None:
+        self._log_held_out("test_loss", self.as_batch(batch), batch_idx)
+
+    def predict_step(self, batch: Batch | int, batch_idx: int) -> Tensor:
+        """Draw a clean version of each row or, given a number, so many new rows."""
+        with _outside_training(), seeded(self.seed, "predict", self.global_rank, batch_idx):
+            if isinstance(batch, int):
+                return self.sample(self.predict_sampler, batch)
+            return self.sample_given(self.predict_sampler, self.as_batch(batch))
+
+    def _log_held_out(self, name: str, batch: Batch, batch_idx: int) -> None:
+        # Outside any autocast, so that the trainer's precision does not change the number.
+        with torch.autocast(self.device.type, enabled=False):
+            loss = self.held_out_loss(batch, batch_idx)
+        if loss is not None:
+            self.log(name, loss.float(), prog_bar=True, batch_size=batch.rows, sync_dist=True)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["arguments"] = self._arguments
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **kwargs: Any) -> Self:
+        """Rebuild the method, with its averaged weights. Keywords replace its saved arguments."""
+        saved = load_checkpoint(checkpoint_path, "cpu", kwargs.get("weights_only", True))
+        arguments = rebuild_arguments(saved.get("arguments", {}), kwargs)
+        return super().load_from_checkpoint(checkpoint_path, *args, **arguments)
+
+
+@contextmanager
+def _outside_training() -> Iterator[None]:
+    """Guides differentiate, which they cannot do in Lightning's inference mode."""
+    with torch.inference_mode(False), torch.no_grad():
+        yield
 
 
 def _into_model(method: Method, state: dict[str, Tensor], prefix: str, *_: Any) -> None:

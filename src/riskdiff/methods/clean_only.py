@@ -19,3 +19,7 @@ class CleanOnly(Diffusion):
             )
         self.facts["exact_rows"] = exact.rows
         return super().prepare(exact)
+
+    def prepare_batch(self, batch: Batch) -> Batch:
+        exact = batch.take((batch.risk == 0).all(dim=1))
+        return super().prepare_batch(exact) if exact.rows else exact

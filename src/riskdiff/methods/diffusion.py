@@ -10,6 +10,7 @@ from riskdiff.diffusion.score import Score
 from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import InputError
 from riskdiff.methods.trained import Optim, Trained
+from riskdiff.methods.validation import denoising_loss
 from riskdiff.models import GenerativeModel, ScoreModel
 from riskdiff.networks import Backbone
 from riskdiff.observation.batch import Batch, Bounds, Layout
@@ -77,12 +78,35 @@ class Diffusion(Trained):
         error = eta + v * score(self.sde.u(t) * x + v * eta, t)
         return ((v > 0) * error * v0 / v.clamp(min=V_FLOOR * v0)).square().mean()
 
+    def validation_loss(self, rows: Batch) -> Tensor | None:
+        """The same measure for every score, whatever loss it was trained by."""
+        if vars(self.model).keys() & {"solve", "draw", "sample"}:
+            return super().validation_loss(rows)  # its score may be of more than a row
+        return denoising_loss(self.row_score(), self.sde, self.clipped(rows), self.noise)
+
+    def row_score(self) -> Score:
+        return self.score()
+
     def prepare(self, rows: Batch) -> Batch:
         """Find the range of trustworthy values, and clip the rest so that none swamps the loss."""
-        low, high = trusted_range(rows) if self.noise.heavy_tailed else rows.x.aminmax(dim=0)
+        low, high = self._range(rows)
         self.model.low.copy_(low)
         self.model.high.copy_(high)
-        return rows._replace(x=rows.x.clamp(low - CLIP_MARGIN, high + CLIP_MARGIN))
+        return self.clipped(super().prepare(rows))
+
+    def prepare_batch(self, batch: Batch) -> Batch:
+        """Widen the range to each batch's own."""
+        low, high = self._range(batch)
+        self.model.low.copy_(low.minimum(self.model.low.nan_to_num(neginf=torch.inf)))
+        self.model.high.copy_(high.maximum(self.model.high.nan_to_num(posinf=-torch.inf)))
+        return self.clipped(batch)
+
+    def clipped(self, rows: Batch) -> Batch:
+        low, high = self.model.low - CLIP_MARGIN, self.model.high + CLIP_MARGIN
+        return rows._replace(x=rows.x.clamp(low, high))
+
+    def _range(self, rows: Batch) -> Bounds:
+        return trusted_range(rows) if self.noise.heavy_tailed else Bounds(*rows.x.aminmax(dim=0))
 
     def default_steps(self, rows: int) -> int:
         return min(self.model.network.backbone.steps, max(500, STEPS_PER_ROW * rows))

@@ -8,27 +8,64 @@ from torch import Tensor
 
 
 class EMA(Callback):
+    """The module holds the average while it validates, and once it is fitted."""
+
     def __init__(self, decay: float) -> None:
         self.decay = decay
         self.weights: list[Tensor] = []
+        """The module's own tensors, from the start of training on."""
         self.average: list[Tensor] = []
+        self.set_aside: list[Tensor] = []
+        """The optimiser's weights, while the module holds their average."""
+        self.step = 0
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.weights = [weight.detach() for weight in module.parameters()]
+        self._put_back()
         start = self.average or self.weights
         self.average = [weight.to(module.device, copy=True) for weight in start]
+        self.step = trainer.global_step
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        if trainer.global_step == self.step:
+            return  # gradients are still accumulating
+        self.step = trainer.global_step
         # A short run forgets its first steps sooner.
-        decay = min(self.decay, trainer.global_step / (trainer.global_step + 10))
+        decay = min(self.decay, self.step / (self.step + 10))
         torch._foreach_lerp_(self.average, self.weights, 1 - decay)
 
+    def on_validation_start(self, *_: Any) -> None:
+        if self.weights:
+            self.set_aside = [weight.clone() for weight in self.weights]
+            _copy(self.average, self.weights)
+
+    def on_validation_end(self, *_: Any) -> None:
+        if self.weights:
+            self._put_back()
+
     def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
-        for weight, average in zip(module.parameters(), self.average, strict=False):
-            weight.detach().copy_(average)
+        self.set_aside = self.set_aside or [weight.clone() for weight in self.weights]
+        self.weights = []
+        _copy(self.average, [weight.detach() for weight in module.parameters()])
+
+    def averaged(self, module: LightningModule) -> dict[str, Tensor]:
+        """The entries of the module's `state_dict` that a checkpoint holds the average of."""
+        average = dict(zip(module.parameters(), self.average, strict=False))
+        state = module.state_dict(keep_vars=True) if self.weights else {}
+        return {name: average[weight] for name, weight in state.items() if weight in average}
 
     def state_dict(self) -> dict[str, Any]:
-        return {"average": self.average}
+        return {"average": self.average, "weights": self.set_aside or self.weights}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.average = state_dict["average"]
+        # In a run folder of format 1, the optimiser's weights are the checkpoint's `state_dict`.
+        self.average, self.set_aside = state_dict["average"], state_dict.get("weights", [])
+
+    def _put_back(self) -> None:
+        _copy(self.set_aside, self.weights)
+        self.set_aside = []
+
+
+def _copy(sources: list[Tensor], targets: list[Tensor]) -> None:
+    for source, target in zip(sources, targets, strict=False):
+        target.copy_(source)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from riskdiff.diffusion.score import Score
 from riskdiff.errors import InputError
 from riskdiff.methods.diffusion import Diffusion
 from riskdiff.models import RiskConditionalModel, RiskRegressorModel, RiskVariableModel
@@ -48,6 +49,15 @@ class RiskVariable(RiskGuided):
     def loss(self, batch: Batch) -> Tensor:
         z = torch.cat([batch.x, capped(batch.risk)], dim=1)
         return self.risk_free_loss(self.model.network, z, torch.zeros_like(z))
+
+    def row_score(self) -> Score:
+        """The score of a row whose risks are zero."""
+        score, cells = self.score(), self.layout.cells
+
+        def of_row(x: Tensor, t: Tensor) -> Tensor:
+            return score(torch.cat([x, self.sde.v(t) * torch.randn_like(x)], dim=1), t)[:, :cells]
+
+        return of_row
 
 
 class RiskConditional(RiskGuided):

@@ -30,3 +30,5 @@ class RiskSensitive(Diffusion):
             log.warning("%d rows have an empty stability interval and teach nothing.", empty)
         # A forced interval can still use such a row's other cells.
         return super().prepare(rows if self.forced_probability else rows.take(start < 1))
+
+    prepare_batch = Diffusion.prepare_batch

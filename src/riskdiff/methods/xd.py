@@ -55,7 +55,11 @@ class XD(Method):
             best, best_score = wider, score
         self.model.keep(self._em(best, used, self.iterations // 2))
         self.facts["components"] = len(self.model.weights)
-        return rows
+        return super().prepare(rows)
+
+    def validation_loss(self, rows: Batch) -> torch.Tensor:
+        """The negative log-likelihood of a row."""
+        return torch.tensor(-self._log_likelihood(self.model.mixture, rows.to(torch.float64)))
 
     def default_steps(self, rows: int) -> int:
         return 0

@@ -53,6 +53,13 @@ def mixed_precision(like: Tensor) -> AbstractContextManager[object]:
     return nullcontext()
 
 
+def full_precision(like: Tensor) -> AbstractContextManager[object]:
+    """For the first and last layers, also where the Trainer's `precision` is mixed."""
+    if like.is_meta or not torch.is_autocast_enabled(like.device.type):
+        return nullcontext()
+    return torch.autocast(like.device.type, enabled=False)
+
+
 def zeroed(layer: nn.Linear) -> nn.Linear:
     """Start a layer at zero, so that an untrained network changes nothing."""
     nn.init.zeros_(layer.weight)

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from riskdiff.networks.base import Backbone, LevelEmbedding, mixed_precision, zeroed
+from riskdiff.networks.base import Backbone, LevelEmbedding, full_precision, mixed_precision, zeroed
 from riskdiff.observation.batch import Layout
 
 
@@ -26,8 +26,10 @@ class MLP(Backbone):
         self.write = zeroed(nn.Linear(width, outputs * layout.cells))
 
     def forward(self, channels: Tensor, level: Tensor) -> Tensor:
-        hidden = self.read(channels.flatten(1)) + self.level(level)
+        with full_precision(channels):
+            hidden = self.read(channels.flatten(1)) + self.level(level)
         with mixed_precision(hidden):
             for layer in self.layers:
                 hidden = hidden + layer(nn.functional.silu(hidden))
-        return self.write(nn.functional.silu(hidden)).unflatten(1, (-1, channels.shape[2]))
+        with full_precision(hidden):
+            return self.write(nn.functional.silu(hidden)).unflatten(1, (-1, channels.shape[2]))

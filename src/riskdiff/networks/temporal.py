@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from riskdiff.networks.base import Backbone, LevelEmbedding, mixed_precision, zeroed
+from riskdiff.networks.base import Backbone, LevelEmbedding, full_precision, mixed_precision, zeroed
 from riskdiff.observation.batch import Layout
 
 
@@ -29,12 +29,14 @@ class Temporal(Backbone):
 
     def forward(self, channels: Tensor, level: Tensor) -> Tensor:
         rows, _, cells = channels.shape
-        hidden = self.read(channels.reshape(rows, -1, self.hours).mT) + self.position
-        embedded = self.level(level)
+        with full_precision(channels):
+            hidden = self.read(channels.reshape(rows, -1, self.hours).mT) + self.position
+            embedded = self.level(level)
         with mixed_precision(hidden):
             for block in self.blocks:
                 hidden = block(hidden, embedded)
-        return self.write(hidden).mT.reshape(rows, -1, cells)
+        with full_precision(hidden):
+            return self.write(hidden).mT.reshape(rows, -1, cells)
 
 
 class Block(nn.Module):

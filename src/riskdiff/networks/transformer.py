@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from riskdiff.errors import InputError
-from riskdiff.networks.base import Backbone, LevelEmbedding, zeroed
+from riskdiff.networks.base import Backbone, LevelEmbedding, full_precision, zeroed
 from riskdiff.observation.batch import Layout
 
 
@@ -37,11 +37,14 @@ class Transformer(Backbone):
         self.write = nn.Parameter(torch.zeros(outputs, layout.cells, width))
 
     def forward(self, channels: Tensor, level: Tensor) -> Tensor:
-        read = torch.einsum("icw,ct->ictw", self.read, self.membership)
-        write = torch.einsum("ocw,ct->octw", self.write, self.membership)
-        tokens = torch.einsum("ric,ictw->rtw", channels, read) + self.position
-        tokens = self.layers(tokens + self.level(level)[:, None])
-        return torch.einsum("rtw,octw->roc", tokens, write)
+        with full_precision(channels):
+            read = torch.einsum("icw,ct->ictw", self.read, self.membership)
+            tokens = torch.einsum("ric,ictw->rtw", channels, read) + self.position
+            tokens = tokens + self.level(level)[:, None]
+        tokens = self.layers(tokens)
+        with full_precision(tokens):
+            write = torch.einsum("ocw,ct->octw", self.write, self.membership)
+            return torch.einsum("rtw,octw->roc", tokens, write)
 
 
 class Block(nn.Module):

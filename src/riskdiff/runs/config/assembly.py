@@ -1,8 +1,10 @@
 """Builds and trains the pieces that a config names: the one path behind `train` and `fit`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hydra.utils import instantiate
@@ -27,15 +29,26 @@ class Pieces(NamedTuple):
 
 def make(node: DictConfig, **arguments: Any) -> Any:
     """Instantiate a `_target_` node with further arguments."""
-    with explained():
-        # Partial, or OmegaConf would turn the arguments into configs and interpolate their text.
-        target = instantiate(node, _partial_=True, _convert_="all")
+    # Partial, or OmegaConf would turn the arguments into configs and interpolate their text.
+    target = _partial(node)
     try:
         return target(**arguments)
     except InputError:
         raise
     except (TypeError, ValueError) as error:
         raise InputError(f"The options of {node._target_} cannot be used: {error}") from error
+
+
+def make_each(cfg: DictConfig, group: str) -> dict[str, Any]:
+    """Instantiate the named nodes of `callbacks` or `metrics`. One that is null is left out."""
+    nodes = {str(name): node for name, node in (cfg.get(group) or {}).items() if node is not None}
+    for name, node in nodes.items():
+        if not isinstance(node, DictConfig) or "_target_" not in node:
+            raise InputError(
+                f"{group}.{name} names no class. Each key of {group} is a name of your choice, "
+                "with a `_target_` and its arguments under it."
+            )
+    return {name: make(node) for name, node in nodes.items()}
 
 
 def build(cfg: DictConfig, rejoin: bool = False, **data_arguments: Any) -> Pieces:
@@ -45,10 +58,11 @@ def build(cfg: DictConfig, rejoin: bool = False, **data_arguments: Any) -> Piece
     sampler = make(cfg.sampler)
     with seeded(cfg.seed, "data"):
         data = make(cfg.data, **data_arguments)
-        data.rejoin = rejoin
+        data.rejoin = rejoin and not cfg.get("callbacks")  # they watch the validation rows
         layout = data.splits.codec.layout
     with seeded(cfg.seed, "init"):
-        method = make(cfg.method, layout=layout)
+        method = make(cfg.method, layout=layout, **_optim(cfg))
+    method.seed, method.predict_sampler = cfg.seed, sampler
     return Pieces(data, method, sampler)
 
 
@@ -57,7 +71,7 @@ def train(
 ) -> None:
     """Train `pieces.method` in place.
 
-    With a `folder`, keep the loss curve and a checkpoint there, and resume from that checkpoint.
+    With a `folder`, keep the curves and a checkpoint there, and resume from that checkpoint.
     """
     from riskdiff.runs.training.fit import fit
     from riskdiff.runs.training.trainer import find_checkpoint, make_trainer, tamed_lightning
@@ -65,9 +79,36 @@ def train(
     data, method, sampler = pieces
     with explained():
         options = instantiate(cfg.trainer, _convert_="all")
-    steps = options.pop("max_steps") or method.default_steps(data.splits.train.rows)
+    steps = options.pop("max_steps") or (
+        -1 if options.get("max_epochs", -1) != -1 else method.default_steps(data.splits.train.rows)
+    )
     method.accelerate(options.pop("compile"))
+    callbacks = [*make_each(cfg, "callbacks").values(), *options.pop("callbacks", ())]
+    if not data.splits.validation.rows and any(getattr(c, "monitor", None) for c in callbacks):
+        raise InputError("These callbacks watch validation rows, and the data set has none.")
+    # Where nothing would see the result, validating is a waste.
+    validate = bool(data.splits.validation.rows and (folder or loggers or callbacks))
     checkpoint = find_checkpoint(folder) if folder else None
-    with tamed_lightning():
-        trainer = partial(make_trainer, folder=folder, loggers=loggers, **options)
+    with tamed_lightning(), TemporaryDirectory() as scratch:
+        options = {"default_root_dir": folder or scratch, "callbacks": callbacks} | options
+        trainer = partial(
+            make_trainer, folder=folder, loggers=loggers, validate=validate, **options
+        )
         fit(method, data, sampler, trainer, steps=steps, seed=cfg.seed, checkpoint=checkpoint)
+
+
+def _partial(node: DictConfig) -> Any:
+    with explained():
+        return instantiate(node, _partial_=True, _convert_="all")
+
+
+def _optim(cfg: DictConfig) -> dict[str, Any]:
+    """The optimiser joins here and not in the method's node, which a saved model may repeat."""
+    from riskdiff.methods import Optim
+
+    node = cfg.method.get("optim")
+    optim = make(node) if isinstance(node, DictConfig) and "_target_" in node else None
+    if not isinstance(optim, Optim) or "optimizer" not in cfg:
+        return {}
+    options = _partial(cfg.optimizer)
+    return {"optim": replace(optim, optimizer=partial(options.func, **options.keywords))}

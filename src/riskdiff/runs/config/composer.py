@@ -16,6 +16,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from riskdiff.errors import InputError
+from riskdiff.imports import code_dirs
 from riskdiff.runs.config.locator import CONF, EXPERIMENTS
 from riskdiff.runs.config.mistakes import check_numbers, check_values, explained
 from riskdiff.runs.config.released import newer_defaults
@@ -29,9 +30,14 @@ GROUPS = (
     "corruption",
     "sampler",
     "trainer",
+    "optimizer",
+    "callbacks",
+    "metrics",
     "logger",
     "experiment",
 )
+LISTS = ("callbacks", "metrics", "logger")
+"""These groups take several options at once, as in `callbacks=[early_stopping,best_checkpoint]`."""
 
 
 class Composition(NamedTuple):
@@ -43,7 +49,9 @@ class Composition(NamedTuple):
     @property
     def choices(self) -> dict[str, str | None]:
         """The option taken in each group."""
-        return {group: self.hydra.runtime.choices.get(group) for group in GROUPS}
+        chosen = {group: self.hydra.runtime.choices.get(group) for group in GROUPS}
+        typed = dict(line.partition("=")[::2] for line in self.hydra.overrides.task)
+        return chosen | {group: typed[group] for group in LISTS if "[" in typed.get(group, "")}
 
 
 class Composer:
@@ -57,10 +65,8 @@ class Composer:
                 node = OmegaConf.load(file)
             ConfigStore.instance().store(file.stem, node, group="experiment", package="_global_")
         search_path = create_config_search_path(str(CONF))
-        self.code_dirs: list[Path] = []
-        """Where the modules of a user's own `_target_`s are looked for, after Python's own path."""
+        self.code_dirs = code_dirs(config_dir)
         if config_dir is not None:
-            self.code_dirs = [config_dir.resolve(), Path.cwd()]
             _check_config_dir(config_dir)
             last = SearchPathQuery(provider="schema")
             search_path.prepend("command-line", f"file://{config_dir.resolve()}", anchor=last)
@@ -80,9 +86,13 @@ class Composer:
     def _checked(self, override: Override) -> str:
         """A group takes one named option. Hydra users are used to typing `+experiment=`."""
         group, line = override.key_or_group, str(override.input_line)
+        if group == "trainer.num_nodes":
+            return line.lstrip("+")  # the first release had no such key, so it had to be added
         if group not in GROUPS or override.package or override.is_sweep_override():
             return line
-        if override.is_delete() or not isinstance(override.value(), str):
+        if override.is_delete() or not isinstance(
+            override.value(), (str, list) if group in LISTS else str
+        ):
             options = ", ".join(self.loader.get_group_options(group))
             raise InputError(f"{line} names no option of {group}. Choose from: {options}.")
         return line.lstrip("+")
@@ -103,7 +113,9 @@ class Composer:
 
     def newer_defaults(self, composition: Composition, overrides: Sequence[str]) -> dict[str, Any]:
         """Cached, since most jobs of a sweep read the same files."""
-        if (files := str(composition.hydra.runtime.choices)) not in self._newer:
+        if (
+            files := f"{composition.hydra.runtime.choices}{composition.choices}"
+        ) not in self._newer:
             lines = [self._checked(override) for override in self.parse(overrides)]
             self._newer[files] = newer_defaults(self.loader, lines)
         return self._newer[files]
@@ -115,8 +127,6 @@ def compose(overrides: Sequence[str] = ()) -> DictConfig:
 
 
 def _check_config_dir(folder: Path) -> None:
-    if not folder.is_dir():
-        raise InputError(f"--config-dir {folder} is not a folder.")
     for file in sorted(folder.rglob("*.yaml")):
         if (CONF / file.relative_to(folder)).exists():
             warnings.warn(

@@ -45,6 +45,7 @@ def check_values(cfg: DictConfig) -> None:
         ("data.batch_size", 1),
         ("trainer.max_steps", 1),
         ("trainer.devices", 1),
+        ("trainer.num_nodes", 1),
         ("trainer.log_every_n_steps", 1),
     ]:
         value = OmegaConf.select(cfg, key, default=least)

@@ -44,19 +44,23 @@ RELEASED_KEYS = {
 }
 """The keys that these files of conf/ had. It never changes: any other key in them is newer."""
 
+NEWER_GROUPS = {"optimizer": "adam", "callbacks": "none", "metrics": "default"}
+"""With their default options, all of whose keys are newer."""
+
 _DEFAULT = "<a newer key at its default>"
 
 
 def newer_defaults(loader: ConfigLoaderImpl, overrides: Sequence[str]) -> dict[str, Any]:
     """Return the default of each key that the release's files have gained, by its dotted path."""
-    defaults, old = OmegaConf.create(), set()
+    defaults, old = OmegaConf.create({}), set()
     for file in loader.compute_defaults_list("config", list(overrides), RunMode.RUN).defaults:
         name, package = str(file.config_path), f"{file.package}." if file.package else ""
+        if NEWER_GROUPS.get(str(file.package)) == name.partition("/")[2]:
+            defaults[str(file.package)] = _content(loader, name)
         for names, keys in RELEASED_KEYS.items():
             if name in names.split():
                 old |= {package + key for key in ("_target_", "_partial_", *keys.split())}
-                content: Any = loader.repository.load_config(name)
-                for key, value in _raw(content.config).items():
+                for key, value in _content(loader, name).items():
                     OmegaConf.update(defaults, package + key, value)
     return dict(_newer(_raw(defaults), old))
 
@@ -72,6 +76,11 @@ def as_released(cfg: DictConfig, newer: dict[str, Any]) -> dict[str, Any]:
             # Marked and not removed, so that it also vanishes wherever it is interpolated.
             OmegaConf.update(marked, path, _DEFAULT, merge=False)
     return _respelt(OmegaConf.to_container(marked, resolve=True))
+
+
+def _content(loader: ConfigLoaderImpl, name: str) -> dict[str, Any]:
+    loaded: Any = loader.repository.load_config(name)
+    return _raw(loaded.config)
 
 
 def _raw(cfg: Any) -> Any:

@@ -14,7 +14,7 @@ from riskdiff.errors import InputError
 from riskdiff.files import RUN_FORMAT, atomic, read_json
 from riskdiff.runs.config import Composer
 from riskdiff.runs.config.mistakes import explained, key_of
-from riskdiff.runs.config.released import as_released
+from riskdiff.runs.config.released import NEWER_GROUPS, as_released
 from riskdiff.runs.sweep.inputs import fingerprints
 
 RECORD = "run.json"
@@ -46,8 +46,8 @@ class Job:
             config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
             settings = as_released(cfg, composer.newer_defaults(composition, overrides))
         identity = [
-            _without(choices, "experiment", "logger"),
-            _without(settings, "logger", "trainer"),
+            _without(choices, "experiment", "logger", *NEWER_GROUPS),
+            _without(settings, "logger", "objective", "trainer"),
             _without(settings["trainer"], "enable_progress_bar"),
             fingerprints(config, composer.code_dirs),
         ]

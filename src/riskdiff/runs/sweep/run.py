@@ -15,6 +15,7 @@ from lightning.pytorch.loggers import Logger
 from riskdiff import store
 from riskdiff.errors import NotApplicableError, RiskdiffError
 from riskdiff.evaluation.scoring import evaluate
+from riskdiff.imports import add_code_dirs
 from riskdiff.runs.config import Pieces, build, train
 from riskdiff.runs.sweep.job import Job, write_json
 from riskdiff.runs.sweep.superseded import clear_run_folder
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 def run(job: Job) -> None:
     """Do what is missing of `job`. A mistake in the data options leaves its folder untouched."""
-    sys.path += [str(folder) for folder in job.code_dirs if str(folder) not in sys.path]
+    add_code_dirs(job.code_dirs)
     pieces = build(job.cfg)
     with _locked(job):
         clear_run_folder(job)

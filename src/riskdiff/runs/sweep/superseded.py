@@ -17,12 +17,16 @@ ARCHIVE = ".superseded"
 # The record goes last, so that a move that is cut short leaves a folder that is still riskdiff's.
 RUN_FILES = (
     *RESULTS,
+    "best.ckpt",
     "config.yaml",
+    "csv",
     "figures",
     "last.ckpt",
     "loss.csv",
     "prd.csv",
     "projection.csv",
+    "tensorboard",
+    "validation.csv",
     RECORD,
 )
 # Runs that differ in these, or in a key that their sweep varied, are compared and not replaced.

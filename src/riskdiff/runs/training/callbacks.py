@@ -4,8 +4,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -16,7 +17,20 @@ from rich.progress import (
 )
 
 from riskdiff.files import atomic
+from riskdiff.methods.base import VAL_LOSS
 from riskdiff.runs.training.losses import LOSS
+
+STEPS = "steps"
+
+
+def twentieth(steps: float) -> int:
+    """The steps between two validations, and between two checkpoints."""
+    return int(min(max(steps / 20, 100), 5000))
+
+
+def stepped(trainer: Trainer) -> bool:
+    """Whether the batch that just ended made a step, and did not only accumulate gradients."""
+    return not trainer.fit_loop._should_accumulate()
 
 
 class SaveCheckpoint(Checkpoint):
@@ -29,10 +43,10 @@ class SaveCheckpoint(Checkpoint):
         self.path = path
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        every = min(max(trainer.max_steps // 20, 100), 5000)
+        every = twentieth(trainer.estimated_stepping_batches)
         # No logged mean may span a restart.
         every += -every % trainer.log_every_n_steps  # type: ignore[attr-defined]
-        if trainer.global_step % every == 0:
+        if trainer.global_step % every == 0 and stepped(trainer):
             self._save(trainer)
 
     def on_train_end(self, trainer: Trainer, _: LightningModule) -> None:
@@ -48,12 +62,32 @@ class SaveCheckpoint(Checkpoint):
             trainer.save_checkpoint(self.path, weights_only=False)  # joins in, but writes nothing
 
 
-class LogLastStep(Callback):
-    """Lightning logs between its intervals only when told to stop, and a run may end there."""
+class BestCheckpoint(ModelCheckpoint):
+    """Keeps best.ckpt in the run's folder. The run's model is the one in it."""
 
+    def __init__(self, monitor: str = VAL_LOSS, mode: str = "min") -> None:
+        super().__init__(filename="best", monitor=monitor, mode=mode, enable_version_counter=False)
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self.dirpath = trainer.default_root_dir
+        super().setup(trainer, pl_module, stage)
+
+    def restore(self, trainer: Trainer, module: Any) -> None:
+        if (path := Path(trainer.default_root_dir, "best.ckpt")).exists():
+            best = torch.load(path, map_location="cpu")
+            module.load_state_dict(best["state_dict"])
+            module.facts["best_step"] = best["global_step"]
+
+
+class CountSteps(Callback):
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        if trainer.global_step == trainer.max_steps:
+        # Between its intervals, Lightning logs and validates only when it is told to stop.
+        if trainer.global_step == trainer.estimated_stepping_batches:
             trainer.should_stop = True
+
+    def on_fit_end(self, trainer: Trainer, _: LightningModule) -> None:
+        # Unlike `global_step`, these come back from a spawned worker.
+        trainer.callback_metrics[STEPS] = torch.tensor(trainer.global_step)
 
 
 class ProgressBar(Callback):
@@ -73,17 +107,17 @@ class ProgressBar(Callback):
                 console=console,
                 refresh_per_second=4,
             )
-            self.task = self.bar.add_task(
-                "", total=trainer.max_steps, completed=trainer.global_step
-            )
+            total = trainer.estimated_stepping_batches
+            self.task = self.bar.add_task("", total=total, completed=trainer.global_step)
             self.bar.start()
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        step, steps = trainer.global_step, trainer.max_steps
-        if step % max(steps // (200 if self.bar else 10), 1) and step != steps:
+        step, steps = trainer.global_step, trainer.estimated_stepping_batches
+        due = step % max(steps // (200 if self.bar else 10), 1) == 0 or step == steps
+        if not (due and stepped(trainer)):
             return
-        loss = trainer.logged_metrics.get(LOSS)
-        text = "" if loss is None else f"loss {float(loss):.4g}"
+        logged, shown = trainer.logged_metrics, {LOSS: "loss", VAL_LOSS: VAL_LOSS}
+        text = "  ".join(f"{shown[key]} {float(logged[key]):.4g}" for key in shown if key in logged)
         if self.bar:
             self.bar.update(self.task, completed=step, description=text)
         elif trainer.is_global_zero:

@@ -1,5 +1,6 @@
 """From an untrained method to one that is ready to sample."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,7 +11,12 @@ from riskdiff.diffusion.samplers import Sampler
 from riskdiff.errors import DivergedError
 from riskdiff.evaluation.metrics import SlicedWasserstein
 from riskdiff.methods import Method
+from riskdiff.methods.base import VAL_LOSS
+from riskdiff.runs.training.callbacks import STEPS, BestCheckpoint
+from riskdiff.runs.training.trainer import leave_process_group
 from riskdiff.seeds import seeded
+
+log = logging.getLogger(__name__)
 
 TUNING_SAMPLES = 1024
 
@@ -25,25 +31,43 @@ def fit(
     seed: int,
     checkpoint: Path | None = None,
 ) -> None:
-    """Train for `steps`, going on from `checkpoint` if given, then choose any sampling options."""
+    """Train for `steps`, going on from `checkpoint` if given, then choose any sampling options.
+
+    Of the ranks that torchrun or srun started, only the first goes beyond training.
+    """
     trainer = make_trainer(max_steps=steps)
     method.seed = seed
     with seeded(seed, "fit"):
-        rows = data.splits.train if method.sees_gaps else data.imputed_train
-        if data.rejoin and data.splits.validation.rows:
-            held_out = data.splits.validation if method.sees_gaps else data.imputed_validation
-            data.serve(*method.prepare_phases(rows.join(held_out), held_out.rows))
-        else:
-            data.serve(method.prepare(rows))
+        data.feed(method)
         if method.default_steps(data.splits.train.rows):
             trainer.fit(method, datamodule=data, ckpt_path=checkpoint)
+    if not leave_process_group(trainer):
+        return
     if not all(weight.isfinite().all() for weight in method.parameters()):
         raise DivergedError(
             "The loss stopped being finite, so training stopped and no model was saved. "
             "Try a lower method.optim.lr."
         )
+    method.facts[STEPS] = taken = int(trainer.callback_metrics.get(STEPS, 0))
+    if 0 < taken < steps:
+        log.info("Training stopped after %d of %d steps.", taken, steps)
+    for callback in trainer.checkpoint_callbacks:
+        if isinstance(callback, BestCheckpoint):
+            callback.restore(trainer, method)
     method.to(trainer.strategy.root_device).eval()
+    if not data.rejoin:
+        method.facts |= validate(method, data)
+    tune(method, data, sampler, seed)
 
+
+def validate(method: Method, data: RiskData) -> dict[str, float]:
+    """Return `val_loss`, if the data has validation rows and the method a loss on them."""
+    rows = next(iter(data.val_dataloader()), None)
+    loss = None if rows is None else method.held_out_loss(rows.to(method.device))
+    return {} if loss is None else {VAL_LOSS: float(loss)}
+
+
+def tune(method: Method, data: RiskData, sampler: Sampler, seed: int) -> None:
     def validation_error() -> float:
         # Every candidate gets the same noise, so that only the option differs.
         with seeded(seed, "tune"):

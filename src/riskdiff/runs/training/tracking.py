@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from lightning.pytorch.loggers import Logger, WandbLogger
 
 from riskdiff.errors import InputError
-from riskdiff.runs.training.losses import LOSS, read_losses
+from riskdiff.runs.training.losses import replay
 
 if TYPE_CHECKING:
     from wandb import Run
@@ -40,12 +40,11 @@ def wandb_run(folder: Path, *, private: bool, **options: Any) -> Iterator[list[L
         log.info("W&B run: %s", run.url)
     exit_code = 1
     try:
-        run.define_metric(LOSS, step_metric=STEP)
+        run.define_metric("*", step_metric=STEP)
         logger = WandbLogger(experiment=run)
         if not run.resumed:
-            # Only a server can append to a run, so anywhere else the curve so far is logged anew.
-            for step, loss in read_losses(folder).items():
-                logger.log_metrics({LOSS: loss}, step - 1)
+            # Only a server can append to a run, so anywhere else the curves so far are logged anew.
+            replay(folder, logger)
         yield [logger]
         _log_results(run, folder, private)
         exit_code = 0

@@ -8,20 +8,42 @@ import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning import Callback, Trainer
+from lightning.pytorch.accelerators import MPSAccelerator
+from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.loggers import Logger
-from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.plugins.environments import (
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from riskdiff.errors import InputError
-from riskdiff.runs.training.callbacks import LogLastStep, ProgressBar, SaveCheckpoint
+from riskdiff.runs.training.callbacks import CountSteps, ProgressBar, SaveCheckpoint, twentieth
 from riskdiff.runs.training.losses import LossLogger
+from riskdiff.runs.training.ranks import launched_by
 
 CHECKPOINT = "last.ckpt"
+_ENVIRONMENTS: dict[str | None, Any] = {
+    None: LightningEnvironment,  # the run starts its own workers, also inside a SLURM allocation
+    "torchrun": TorchElasticEnvironment,
+    "srun": partial(SLURMEnvironment, auto_requeue=False),
+}
+_EXPECTED = (
+    "LeafSpec",
+    "GPU available but not used",
+    "`srun` command is available",
+    "exists and is not empty",
+    "resuming from a checkpoint",
+)
+"""Warnings of Lightning's about what a run does on purpose."""
 _LOGS = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
 
 
@@ -33,32 +55,57 @@ def make_trainer(
     devices: int = 1,
     strategy: Any = "auto",
     callbacks: Sequence[Callback] = (),
+    validate: bool = False,
     **options: Any,
 ) -> Trainer:
-    """Return a Trainer that writes a checkpoint and loss.csv into `folder`, or else nothing."""
-    callbacks = list(callbacks)
+    """Return a Trainer that writes a checkpoint and the curves into `folder`, or else nothing."""
+    callbacks = [*callbacks, CountSteps()]
     if enable_progress_bar:
         callbacks.append(ProgressBar())
     if folder:
-        callbacks += [SaveCheckpoint(folder / CHECKPOINT), LogLastStep()]
+        callbacks.append(SaveCheckpoint(folder / CHECKPOINT))
         loggers = [LossLogger(folder), *loggers]
-    if strategy in ("ddp", "ddp_spawn") or (strategy == "auto" and devices > 1):
-        strategy = SpawnedDDP()
-    defaults = {
+    launcher = launched_by(options | {"devices": devices})
+    if strategy in ("ddp", "ddp_spawn") or (strategy == "auto" and (devices > 1 or launcher)):
+        strategy = "ddp" if launcher else SpawnedDDP()
+    defaults: dict[str, Any] = {
         "strategy": strategy,
-        # A run starts its own workers, also inside a SLURM allocation.
-        "plugins": [LightningEnvironment()],
         "logger": list(loggers) or False,
         "default_root_dir": folder,
         "max_epochs": -1,
-        "enable_checkpointing": folder is not None,
+        "check_val_every_n_epoch": None,
+        "limit_val_batches": None if validate else 0,
+        "num_sanity_val_steps": 0,
+        "enable_checkpointing": any(isinstance(each, Checkpoint) for each in callbacks),
         "enable_model_summary": False,
         "enable_progress_bar": False,
     }
+    if not options.get("check_val_every_n_epoch"):
+        steps = twentieth(options.get("max_steps", -1))
+        defaults["val_check_interval"] = steps * options.get("accumulate_grad_batches", 1)
+    options["accelerator"] = usable_accelerator(options.get("accelerator", "auto"))
     try:
+        defaults["plugins"] = [_ENVIRONMENTS[launcher]()]
         return Trainer(callbacks=callbacks, devices=devices, **defaults | options)
-    except (MisconfigurationException, TypeError, ValueError) as error:
+    except (MisconfigurationException, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"The trainer options cannot be used: {error}") from error
+
+
+def usable_accelerator(name: Any) -> Any:
+    """Apple's MPS has no float64, in which mixtures and guides compute."""
+    if not MPSAccelerator.is_available() or name not in ("auto", "gpu", "mps"):
+        return name
+    if name != "auto":
+        raise InputError("Apple's GPU has no float64, which riskdiff needs. Train on the CPU.")
+    return "cpu"
+
+
+def leave_process_group(trainer: Trainer) -> bool:
+    """Return whether this is the first rank, which goes on alone and must wait for no other."""
+    if trainer.world_size > 1 and torch.distributed.is_initialized():
+        trainer.strategy.barrier()
+        torch.distributed.destroy_process_group()
+    return trainer.is_global_zero
 
 
 def find_checkpoint(folder: Path) -> Path | None:
@@ -112,4 +159,5 @@ class SpawnedDDP(DDPStrategy):
 def _hush() -> None:
     for log in _LOGS:
         log.setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", ".*LeafSpec.*")
+    for start in _EXPECTED:
+        warnings.filterwarnings("ignore", f".*{start}")

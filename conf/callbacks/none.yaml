@@ -1,0 +1,2 @@
+# Each key of an option names one Lightning callback. callbacks=[A,B] takes several options.
+{}
