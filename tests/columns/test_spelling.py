@@ -93,6 +93,7 @@ def test_the_schema_states_a_century():
         ("a", [str(10**18 + 7 * i) for i in range(40)], "ignore"),
         ("a", [f"{i}{20 * '0'}" for i in range(1, 80, 2)], "real"),
         ("a", RNG.integers(20_200_000, 20_240_000, 50), "integer"),
+        ("a", 3 * [f"{hour}.00.00" for hour in range(24)], "category"),
         ("a", 10 * ["0", "1", "2", "3+"], "category"),
         ("a", 10 * ["1", "2", "3", "Don't know"], "category"),
         ("a", [f"${x:,.2f}" for x in RNG.uniform(5, 3000, 50)], "real"),

@@ -216,3 +216,17 @@ def test_what_cannot_be_written_is_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="holds 7 rows"):
         write_table([TABLE, TABLE], tmp_path / "o.xlsx")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_cds_catalogue_is_read_by_its_read_me(tmp_path):
+    rule = 80 * "-"
+    (tmp_path / "ReadMe").write_text(
+        f"Byte-by-byte Description of file: table1.dat\n{rule}\n"
+        f"   Bytes Format Units   Label     Explanations\n{rule}\n"
+        "   1-  6  A6    ---     Name      Name\n"
+        f"   7- 11  F5.2  mag     Vmag      ? Magnitude\n{rule}\n"
+    )
+    (tmp_path / "table1.dat").write_text("HD 12311.25\nHD 7\n")
+    frame = read_table(tmp_path / "table1.dat")
+    assert list(frame["Name"]) == ["HD 123", "HD 7"]
+    np.testing.assert_array_equal(frame["Vmag"], [11.25, np.nan])

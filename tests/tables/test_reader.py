@@ -40,6 +40,8 @@ SAVED_AS = {
     "typeset minus": CLEAN.replace("-", "−"),
     "aligned": 'site  mass   count\nNorth 1250.5 3\nSüd\t-0.25 4\n"East side" NA 1200\n',
     "names in a comment": '# site mass count\nNorth 1250.5 3\nSüd -0.25 4\n"East side" - 1200',
+    "names and units in comments": "#site mass count\n#- kg m2\nNorth 1250.5 3\n"
+    'Süd -0.25 4\n"East side" - 1200',
     "fixed width": FIXED,
     "fixed width below a title": "Field results\n\n"
     + FIXED.replace("count\n", "count\n" + 24 * "-" + "\n"),
@@ -113,6 +115,7 @@ def test_options_settle_what_the_file_does_not(saved):
         ("a;b\n1.234,50 €;1\n-3,00 €;2\n", [1234.5, -3]),
         ("a;b\n12,5 %;1\n3 %;2\n", [12.5, 3]),
         ('a,b\n"$1,234",1\n($5),2\n', [1234, -5]),
+        ("a b c\n1,5 1,25 31\n2,5 2,25 32\n", [1.5, 2.5]),
         ("a;icd\n0,5;007.1\n2;250.00\n", [0.5, 2]),
     ],
 )
@@ -151,6 +154,20 @@ def test_a_file_without_names(saved, gap):
     assert frame.loc[2].to_dict() == {"column1": "M", "column2": "0.5", "column3": "3"}
     with pytest.warns(UserWarning, match="holds numbers.*--no-header"):
         read_table(saved("1,5,7\n2,1,3\n".replace(",", gap)))
+
+
+def test_aligned_numbers_below_prose_are_not_given_its_words_as_names(saved):
+    rows = '18.0   8   307.0  3504.\t"one two"\n15.5   4   97.00  2130.\t"three"\n'
+    path = saved("# Taken from the annual survey\n" + rows, "t.data")
+    with pytest.raises(InputError, match="--no-header"):
+        read_table(path)
+    assert list(read_table(path, no_header=True).loc[2]) == [
+        "18.0",
+        "8",
+        "307.0",
+        "3504.",
+        "one two",
+    ]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])

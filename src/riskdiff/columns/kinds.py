@@ -25,6 +25,7 @@ ID_NAME = re.compile(
 SERIAL_NAME = re.compile(r"(?i)(^|[\W_])(no|nr|number|key|code|serial|mrn|row)\.?$")
 DRESSED_NUMBER = r"[^0-9A-Za-z]{0,3}[0-9]+(?:[.,][0-9]+|[ ,.][0-9]{3})*[^0-9]{0,6}"
 """A number with a currency, a unit, brackets or a bound: $12, 12.5 kg, (3), <0.1."""
+CLOCK = r"[012]?[0-9][.:][0-5][0-9][.:][0-5][0-9]"
 BAND = r"[0-9]+ ?(?:\+|[-–] ?[0-9]+|or .+|and .+)"
 NOT_AN_ANSWER = r"#.+[!?]|[<>≤≥]=? ?[0-9]*\.[0-9]+|-?[0-9]+[,.][0-9]+"
 """A spreadsheet's error, a detection limit, or a fraction."""
@@ -104,7 +105,7 @@ def _infer(column: Column, frame: pd.DataFrame) -> Column:
             return replace(column, kind=_number_kind(column, frame))
         if dated := dates.infer(column, series):
             return dated
-        if not _are_answers(text):
+        if not (_are_answers(text) or cells.matches(distinct, CLOCK).all()):
             _refuse_spoilt_numbers(series, text, distinct)
     return replace(column, kind="ignore" if _is_id_or_prose(text, distinct) else "category")
 

@@ -15,6 +15,8 @@ from riskdiff.tables.source import Source
 PREVIEW_LINES = 1000
 HINT = "pass the number of the line with the column names as --header-line"
 RULE = r":?[-=]+:?"
+RATIOS = ("1e-3", "1e-6", "1e-9")
+"""Units that look like numbers, such as that of salinity."""
 
 
 class Record(NamedTuple):
@@ -137,7 +139,7 @@ def _starts_with_units(top: pd.DataFrame) -> bool:
     above_numbers = 0
     for _, column in top.items():
         first, rest = cells.text(column).iloc[0], cells.text(column).iloc[1:].dropna()
-        if pd.isna(first):
+        if pd.isna(first) or (first in RATIOS and not (rest == first).any()):
             continue
         if cells.is_number(first.lstrip("<>=≤≥ ").replace(",", ".")) or (rest == first).any():
             return False

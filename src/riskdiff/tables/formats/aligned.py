@@ -2,6 +2,7 @@
 
 import csv
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import zip_longest
@@ -9,7 +10,7 @@ from statistics import median
 
 from riskdiff.columns import cells
 from riskdiff.errors import InputError
-from riskdiff.tables.header import Record, find_header, names_all_but_rows, usual_width
+from riskdiff.tables.header import HINT, Record, find_header, names_all_but_rows, usual_width
 from riskdiff.tables.source import Source
 
 Split = Callable[[Iterable[str]], Iterator[Record]]
@@ -18,6 +19,7 @@ Span = tuple[int, int]
 RULE = re.compile(r"(?=.*[-=*_]{3})[-=*_+#\s]+")
 WORDY_DATE = re.compile(r"\d\d? [A-Za-z]{3,9} \d{4}|[A-Za-z]{3,9} \d\d?,? \d{4}")
 CLOCK = re.compile(r"\d\d?:\d\d[\d:.+-]*")
+PROSE = re.compile(r"(?i).*\b(the|of|and|is|are|for|from|with)\b|.*[.:]$")
 TITLE_LINES = 50
 
 
@@ -44,6 +46,12 @@ def find_layout(
     if refusal and undelimited:
         raise refusal
     return (header, partial(_records, _words, header.line)) if header and undelimited else None
+
+
+def are_cut_wrongly(first: Record, are_names: bool) -> bool:
+    """Whether a delimiter has left spaced numbers in one cell: it was a decimal comma, or a tab."""
+    pattern = r"(?:[-+]?[\d.]+ +)+[-+]?[\d.]+" if are_names else r"(?=.*  )(?:[-+]?[\d.]+ +){3,}\S+"
+    return any(re.fullmatch(pattern, field) for field in first.filled)
 
 
 def _overrules(fixed: Record, spaced: Record, rows: list[Record]) -> bool:
@@ -93,11 +101,12 @@ def _find_names(source: Source, records: list[Record], blank: list[int]) -> Reco
     if source.header_line and comments and not source.no_header:
         return comments[0]
     if not (source.header_line or source.no_header):
-        if body[0].numbers:
-            for names in reversed(comments):
-                fits = len(set(names.fields)) == len(names.fields) == len(body[0].fields)
-                if fits and not names.numbers and not names.fields[-1].endswith(tuple(")].")):
-                    return names
+        width = len(body[0].fields)
+        if body[0].numbers and (fitting := [c for c in comments[-3:] if _could_name(c, width)]):
+            if len(fitting) > 1:
+                note = f"{source}, line {fitting[0].line} is taken for the column names."
+                warnings.warn(f"{note} If it is not, {HINT}.", stacklevel=1)
+            return fitting[0]
         if len(body) > 1 and body[1].numbers and names_all_but_rows(body[0], body[1:]):
             return Record(body[0].line, ["", *body[0].fields])
         # A title may have as many words as the table has columns, but a blank line follows it.
@@ -108,6 +117,11 @@ def _find_names(source: Source, records: list[Record], blank: list[int]) -> Reco
         body = [record for record in body if record.line > start]
     header = find_header(source, body)
     return Record(header.line, [re.sub("^'(.+)'$", r"\1", name) for name in header.fields])
+
+
+def _could_name(comment: Record, width: int) -> bool:
+    fits = len(set(comment.fields)) == len(comment.fields) == width
+    return fits and not (comment.numbers or PROSE.match(" ".join(comment.fields)))
 
 
 def _fixed_columns(
@@ -124,7 +138,8 @@ def _fixed_columns(
     layouts = []
     for record in records[: 1 if source.header_line else TITLE_LINES]:
         rows = [line for number, line in body.items() if number > record.line]
-        if rows and (source.header_line or not record.numbers):
+        is_remark = record.is_comment and PROSE.match(lines[record.line].strip())
+        if rows and (source.header_line or not (record.numbers or is_remark)):
             names_line = re.sub(r"^(\s*)#", r"\1 ", lines[record.line].rstrip())
             spans = _joined(_inked([names_line, *rows]), names_line, rows)
             names = _cut(spans, names_line)

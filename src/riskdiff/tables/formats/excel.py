@@ -3,10 +3,11 @@
 import warnings
 from collections.abc import Iterable
 from datetime import date, datetime, time
-from itertools import takewhile
+from itertools import compress, takewhile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xlsxwriter
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -34,13 +35,11 @@ def read(source: Source) -> pd.DataFrame:
     grid = _grid(source)
     text = grid.map(_spelt).astype(cells.TEXT)
     header = _find_names(source, text)
-    below = text.loc[header.line + 1 :]
-    used = (below != "").any() | pd.Series(header.fields, text.columns).astype(bool)
-    header = Record(header.line, [name for name, u in zip(header.fields, used, strict=True) if u])
-    text = _without_notes(below.loc[:, used], grid)
-    values = grid.loc[text.index, used]
-    text = name_columns(source, header, text)
-    values = values.loc[text.index].iloc[:, : text.shape[1]].set_axis(text.columns, axis=1)
+    text = _without_notes(text.loc[header.line + 1 :], grid)
+    used = (text != "").any().to_numpy(bool) | np.array(header.fields, dtype=object).astype(bool)
+    header = Record(header.line, list(compress(header.fields, used)))
+    text = name_columns(source, header, text.loc[:, used])
+    values = grid.loc[text.index, used].set_axis(text.columns, axis=1)
 
     # Only what was typed as text can have a decimal comma.
     is_text = values.map(type).eq(str)

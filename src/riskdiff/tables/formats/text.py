@@ -101,7 +101,9 @@ def _layout(source: Source, preview: list[str], skipped: int) -> tuple[str, Reco
         if layout := aligned.find_layout(source, preview, skipped, usual_width(records) == 1):
             return " ", *layout
         header = find_header(source, records)
-    if len(header.fields) == 1 and (layout := aligned.find_layout(source, preview, skipped, True)):
+    first = next((r for r in records if r.line >= header.line + source.no_header), header)
+    undelimited = len(header.fields) == 1 or aligned.are_cut_wrongly(first, not source.no_header)
+    if undelimited and (layout := aligned.find_layout(source, preview, skipped, True)):
         return " ", *layout
     return delimiter, header, partial(_records, source, delimiter, header.line)
 
