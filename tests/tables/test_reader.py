@@ -45,6 +45,7 @@ SAVED_AS = {
     "fixed width": FIXED,
     "fixed width below a title": "Field results\n\n"
     + FIXED.replace("count\n", "count\n" + 24 * "-" + "\n"),
+    "fixed width below comments": 80 * "# note\n" + FIXED,
     "units": CLEAN.replace("count\n", "count\n,kg,1/m2\n"),
     "VizieR": VIZIER,
     "VizieR with semicolons": VIZIER.replace("\t", ";"),

@@ -21,6 +21,8 @@ WORDY_DATE = re.compile(r"\d\d? [A-Za-z]{3,9} \d{4}|[A-Za-z]{3,9} \d\d?,? \d{4}"
 CLOCK = re.compile(r"\d\d?:\d\d[\d:.+-]*")
 PROSE = re.compile(r"(?i).*\b(the|of|and|is|are|for|from|with)\b|.*[.:]$")
 TITLE_LINES = 50
+NAMING_COMMENTS = 3
+"""The names may be in one of so many comments above the rows."""
 
 
 def find_layout(
@@ -85,9 +87,10 @@ def _is_table(source: Source, body: list[Record]) -> bool:
     if median(any(word[-1:] in tuple(",;|") for word in row.fields) for row in body):
         return False
     numbers = median(len(row.numbers) for row in body)
+    starts_with_names = len(body[0].fields) == usual_width(body)
     if source.suffix in (".csv", ".tsv"):
-        return numbers > 1 and len(body[0].fields) == usual_width(body)
-    return numbers > 0 or usual_width(body) > 2
+        return numbers > 1 and starts_with_names
+    return numbers > 0 or (starts_with_names and usual_width(body) > 2)
 
 
 def _find_names(source: Source, records: list[Record], blank: list[int]) -> Record:
@@ -102,7 +105,9 @@ def _find_names(source: Source, records: list[Record], blank: list[int]) -> Reco
         return comments[0]
     if not (source.header_line or source.no_header):
         width = len(body[0].fields)
-        if body[0].numbers and (fitting := [c for c in comments[-3:] if _could_name(c, width)]):
+        if body[0].numbers and (
+            fitting := [c for c in comments[-NAMING_COMMENTS:] if _could_name(c, width)]
+        ):
             if len(fitting) > 1:
                 note = f"{source}, line {fitting[0].line} is taken for the column names."
                 warnings.warn(f"{note} If it is not, {HINT}.", stacklevel=1)
@@ -136,7 +141,8 @@ def _fixed_columns(
         names = [f"column{i + 1}" for i in range(len(spans))]
         return (Record(min(body) - 1, names), spans) if len(spans) > 1 else None
     layouts = []
-    for record in records[: 1 if source.header_line else TITLE_LINES]:
+    start = max(0, sum(record.line < min(body) for record in records) - NAMING_COMMENTS)
+    for record in records[:1] if source.header_line else records[start : start + TITLE_LINES]:
         rows = [line for number, line in body.items() if number > record.line]
         is_remark = record.is_comment and PROSE.match(lines[record.line].strip())
         if rows and (source.header_line or not (record.numbers or is_remark)):
