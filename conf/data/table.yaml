@@ -7,6 +7,7 @@ header_line: null  # the line with the column names, counted from 1, where it is
 no_header: false  # true names the columns column1, column2, ...
 encoding: null  # of text that is not UTF-8, such as cp1252
 sheet: null  # a sheet or table in the file, by name or number from 1
+target: null # the column that the `utility` metric predicts; null: the last
 validation: 0.1  # share of rows, at most 200
 reference: 0.2  # share of rows for the metrics, at most 10,000
 private: false  # true keeps real rows out of figures, reports and W&B

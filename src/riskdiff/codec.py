@@ -20,6 +20,9 @@ class Codec(Protocol):
     def decode(self, x: Tensor) -> pd.DataFrame:
         """Return valid rows in the data's own columns and units."""
 
+    def flatten(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return a line for each example, of numbers, dates and text, for metrics to compare."""
+
     def state(self) -> dict[str, Any]:
         """Return everything that `from_state` needs, as JSON values."""
 

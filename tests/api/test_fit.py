@@ -9,7 +9,6 @@ import riskdiff
 from riskdiff import InputError
 from riskdiff.api import fitting
 from riskdiff.data.table import TableData
-from riskdiff.evaluation.reports.fit import table_report
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -107,17 +106,6 @@ def test_a_rare_level_is_never_held_out():
 def test_mistakes(truth, arguments, message):
     with pytest.raises(InputError, match=message):
         riskdiff.fit(**{"frame": truth} | arguments)
-
-
-@pytest.mark.parametrize("copies", [True, False])
-def test_the_report_warns_of_copies_and_only_of_them(copies):
-    data = TableData(frame=pd.DataFrame(RNG.normal(size=(300, 5))), reference=0)
-    train = data.splits.train.x
-    generated = train + 0.01 * torch.randn_like(train) if copies else torch.randn_like(train)
-    page, cautions = table_report(generated, data)
-    assert len(cautions) == copies
-    assert ("copies training rows" in page) == copies
-    assert page.count("<img") == 3
 
 
 def test_denoising_is_calibrated_and_nearer_the_truth(model, damaged, truth):

@@ -121,14 +121,21 @@ def test_every_corruption_composes_with_an_injected_family(corruption):
 
 @pytest.mark.parametrize(
     ("name", "rows", "columns", "numbers"),
-    [("abalone", 4177, 9, 8), ("telemonitoring", 5875, 21, 20), ("mushroom", 8124, 23, 0)],
+    [
+        ("abalone", 4177, 9, 8),
+        ("telemonitoring", 5875, 21, 20),
+        ("mushroom", 8124, 23, 0),
+        ("adult", 32561, 15, 6),
+        ("shoppers", 12330, 18, 10),
+        ("magic", 19020, 11, 10),
+    ],
 )
 def test_the_uci_tables_are_read_whole(data_root, name, rows, columns, numbers):
     data = build(f"data={name}", f"data.root={data_root}")
     table = data.load()
     assert table.shape == (rows, columns) and table.select_dtypes("number").shape[1] == numbers
     assert data.tables.train.isna().mean(axis=None) == pytest.approx(0.05, abs=0.005)
-    assert list(data.splits.codec.decode(data.imputed_train.x)) == list(table)
+    assert list(data.complete_tables(10).train) == list(table) and data.utility_target in table
 
 
 def test_a_file_that_is_not_the_published_one_is_used_with_a_warning(tmp_path, caplog):

@@ -97,9 +97,22 @@ def test_detector_sees_a_thin_direction_that_marginals_hide():
     assert DetectorAUC().between(line(0.1), line(0.03)) > 0.95
 
 
-def test_detector_does_not_win_on_rounding():
-    rounded = torch.randn(1500, 1).round(decimals=2)
-    assert DetectorAUC().between(torch.randn(1500, 1), rounded) < 0.54
+def test_detector_sees_a_missing_spike():
+    real = torch.randn(1500, 4)
+    real[:750, 0] = 0
+    blurred = real[:, :1] + 0.01 * torch.randn(1500, 1)
+    # Half of the real rows give themselves away.
+    auc = DetectorAUC().between(torch.hstack([blurred, torch.randn(1500, 3)]), real)
+    assert auc > 0.75
+
+
+def test_detector_sees_a_sum_that_is_slightly_off():
+    def rows(slack):
+        parts = torch.randn(600, 3)
+        return torch.hstack([parts, parts.sum(1, keepdim=True) + slack * torch.randn(600, 1)])
+
+    assert DetectorAUC().between(rows(0.005), rows(0)) > 0.95
+    assert DetectorAUC().between(rows(0), rows(0)) == pytest.approx(0.5, abs=0.06)
 
 
 def test_near_train_rises_with_copying_alone():

@@ -13,13 +13,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 import riskdiff
 from riskdiff.cli import main
 from riskdiff.data.imputers.gp import Interpolator
-from riskdiff.evaluation.reports.series_fit import copy_share
-from riskdiff.observation.batch import Batch
 from riskdiff.runs.config import compose
 from riskdiff.series.grid import Clock, to_events
 
@@ -112,13 +109,6 @@ def test_a_run_scores_its_samples_and_shows_real_series_only_if_allowed(events, 
 @pytest.mark.parametrize("data", ["mimic3", "mimic4", "physionet2012", "wards", "events"])
 def test_xd_stays_small_on_series(data):
     assert compose([f"data={data}", "method=xd"]).method.max_components == 2
-
-
-def test_copies_are_counted_through_the_gaps():
-    series, gaps = torch.randn(200, 60), torch.rand(200, 60) < torch.arange(60) % 2
-    real = Batch(series * ~gaps, torch.where(gaps, torch.inf, 0))
-    samples = torch.cat([series[:25] + 0.05 * torch.randn(25, 60), torch.randn(75, 60)])
-    assert copy_share(samples, real) == 0.25
 
 
 @pytest.fixture

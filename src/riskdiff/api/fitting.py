@@ -11,17 +11,16 @@ from omegaconf import DictConfig
 
 from riskdiff.api.arguments import Risk, Table, configure, frame_with_risks
 from riskdiff.api.model import Model
-from riskdiff.data.series import SeriesData
-from riskdiff.data.table import TableData
-from riskdiff.evaluation.reports.fit import table_report
-from riskdiff.evaluation.reports.series_fit import series_report
+from riskdiff.data.own import OwnData
+from riskdiff.evaluation.reports.fit import fit_report
 from riskdiff.runs import config
 from riskdiff.seeds import seeded
 from riskdiff.store import Saved
 from riskdiff.tables.reader import Reading, reading_in
 
 REPORT_ROWS = 2000
-REPORT_SERIES = 500
+REPORT_CELLS = 150_000
+"""Wide rows are slow to sample, so the report takes as few as a quarter of `REPORT_ROWS`."""
 
 
 @overload
@@ -59,7 +58,7 @@ def fit(  # type: ignore[misc]
     cfg = configure(noise, seed, overrides, schema, series, hours)
     table = frame_with_risks(frame, risk, **reading_in(cfg.data) | reading)
     pieces = config.build(cfg, rejoin=True, frame=table)
-    return cast(TableData, pieces.data).summary() if dry_run else learn(cfg, pieces)
+    return cast(OwnData, pieces.data).summary() if dry_run else learn(cfg, pieces)
 
 
 def learn(
@@ -81,6 +80,5 @@ def learn(
 
 def _report(pieces: config.Pieces) -> tuple[str, list[str]]:
     data, method, sampler = pieces
-    if isinstance(data, SeriesData):
-        return series_report(method.sample(sampler, REPORT_SERIES), data)
-    return table_report(method.sample(sampler, REPORT_ROWS), cast(TableData, data))
+    rows = min(REPORT_ROWS, max(REPORT_ROWS // 4, REPORT_CELLS // data.splits.codec.layout.cells))
+    return fit_report(method.sample(sampler, rows), cast(OwnData, data))

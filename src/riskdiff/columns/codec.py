@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from riskdiff.columns.categories import CategoryCoder
-from riskdiff.columns.measures import NumberCoder
+from riskdiff.columns.measures import DateCoder, NumberCoder
 from riskdiff.columns.schema import Name
 from riskdiff.errors import DivergedError
 from riskdiff.observation.batch import Batch, Layout
@@ -57,6 +57,9 @@ class ColumnCodec(ABC):
     def layout(self) -> Layout: ...
 
     @abstractmethod
+    def encode(self, frame: pd.DataFrame) -> Batch: ...
+
+    @abstractmethod
     def open(self, frame: pd.DataFrame) -> Sheet:
         """Read rows to denoise, and warn of whatever in them the model cannot use."""
 
@@ -95,3 +98,15 @@ class ColumnCodec(ABC):
 
     def decode(self, x: Tensor, first_id: int = 0) -> pd.DataFrame:
         return self.write(self.decode_values(x), first_id)
+
+    def tabulate(self, values: Values) -> pd.DataFrame:
+        """Return numbers, dates and levels as text, with a line for each row or each step."""
+        table: dict[Name, np.ndarray] = {}
+        for name, coder in self.coders.items():
+            table[name] = column = values[name].ravel()
+            if isinstance(coder, DateCoder):
+                table[name] = coder.times(column)
+            elif isinstance(coder, CategoryCoder):
+                levels = np.array([*map(str, coder.levels), None, "(not in training)"])
+                table[name] = levels[np.nan_to_num(column, nan=-2).astype(int)]
+        return pd.DataFrame(table)

@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
 from lightning import LightningDataModule
 
 from riskdiff.codec import Codec
+from riskdiff.columns.codec import Values
+from riskdiff.columns.schema import Name
 from riskdiff.observation.batch import Batch
 from riskdiff.seeds import mix, seeded
 
@@ -41,6 +44,15 @@ class Splits:
     """The training rows before the damage, for the floor and for nearness. Never trained on."""
 
 
+class Tables(NamedTuple):
+    """The splits in the data's own columns and units."""
+
+    train: pd.DataFrame
+    clean_train: pd.DataFrame
+    validation: pd.DataFrame
+    reference: pd.DataFrame
+
+
 class RiskData(LightningDataModule, ABC):
     """Serves (x̃₀, r). A subclass says how to split its rows and how to fill a gap."""
 
@@ -52,6 +64,12 @@ class RiskData(LightningDataModule, ABC):
 
     structured = False
     """Whether the codec also finds atoms and rules, for a method that models them."""
+
+    utility_target: Name | None = None
+    """The column that the `utility` metric predicts, if any."""
+
+    step_times = np.empty(0)
+    """When each step begins, if anything in a row runs over time."""
 
     def __init__(self, batch_size: int = 512, seed: int = 0) -> None:
         super().__init__()
@@ -72,6 +90,27 @@ class RiskData(LightningDataModule, ABC):
     def extra_metrics(self, samples: pd.DataFrame) -> dict[str, float]:
         """Return numbers particular to this data set, from rows in its own units."""
         return {}
+
+    @cached_property
+    def facts(self) -> dict[str, float]:
+        """Numbers about the data for metrics.json."""
+        return {}
+
+    def courses(self, rows: Batch, rounded: bool = True) -> Values:
+        """Return each variable that runs over time as (rows, steps), in its units. A gap is NaN."""
+        return {}
+
+    def complete_tables(self, most: int) -> Tables:
+        """Return real rows to compare with. Without a clean version, imputed ones stand in."""
+        splits = self.splits
+
+        def completed(rows: Batch) -> pd.DataFrame:
+            some = rows.take(slice(None, None, rows.rows // most + 1))
+            return splits.codec.decode(self.impute(some).x)
+
+        train = completed(splits.train)
+        clean = train if splits.clean_train is None else completed(splits.clean_train)
+        return Tables(train, clean, completed(splits.validation), completed(splits.reference))
 
     @cached_property
     def splits(self) -> Splits:

@@ -2,13 +2,12 @@
 
 from abc import abstractmethod
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 
-from riskdiff.data.base import RiskData, Splits
+from riskdiff.data.base import RiskData, Splits, Tables
 from riskdiff.data.corruption import Corruption
 from riskdiff.data.imputers import knn
 from riskdiff.errors import InputError
@@ -19,15 +18,7 @@ from riskdiff.tables.codec import TableCodec
 TRAIN_SHARE = 0.65
 VALIDATION_SHARE = 0.1
 MIN_ROWS = 40
-
-
-class Tables(NamedTuple):
-    """The splits in the data's own columns and units."""
-
-    train: pd.DataFrame
-    clean_train: pd.DataFrame
-    validation: pd.DataFrame
-    reference: pd.DataFrame
+SHOWN_ROWS = 1500
 
 
 class BenchmarkData(RiskData):
@@ -76,6 +67,12 @@ class BenchmarkData(RiskData):
 
     def impute(self, rows: Batch) -> Batch:
         return knn.impute(rows, self.splits.train, self.splits.codec.layout)
+
+    def complete_tables(self, most: int) -> Tables:
+        """The damaged rows are only drawn. Decoding them would round them and clip them."""
+        guesses = self.splits.codec.decode(self.impute(self.splits.train.take(slice(SHOWN_ROWS))).x)
+        shown = self.tables.train.head(SHOWN_ROWS)[guesses.columns].fillna(guesses)
+        return self.tables._replace(train=shown)
 
     def _check(self, table: pd.DataFrame) -> None:
         source = f"{type(self).__name__}.load()"

@@ -14,10 +14,12 @@ import pandas as pd
 import torch
 from safetensors.torch import load_file, save_file
 
-from riskdiff.data.base import RiskData, Splits
+from riskdiff.columns.codec import Readings, Values
+from riskdiff.data.base import Splits
 from riskdiff.data.clinical.cache import cached
 from riskdiff.data.clinical.extraction import Cohort, Selection, extract
 from riskdiff.data.imputers.gp import Interpolator
+from riskdiff.data.own import OwnData
 from riskdiff.errors import InputError
 from riskdiff.observation.batch import Batch
 from riskdiff.seeds import mix
@@ -32,8 +34,10 @@ MIN_TRAINING_PEOPLE = 5
 SERIES_AT_ONCE = 2000
 
 
-class SeriesData(RiskData):
+class SeriesData(OwnData):
     """Splits a cohort by person. A step without a reading is a gap, which a GP can fill."""
+
+    unit = "series"
 
     def __init__(
         self,
@@ -57,8 +61,8 @@ class SeriesData(RiskData):
         self.held_out = validation, reference
         self.exact_readings = exact_readings
         self.private = private
-        self.notes: list[str] = []
-        """What the user should know about the readings. Complete once `splits` is."""
+        self.step_times = self.selection.clock.times
+        self.notes = []
 
     @abstractmethod
     def load(self) -> Cohort:
@@ -131,10 +135,20 @@ class SeriesData(RiskData):
 
     @cached_property
     def facts(self) -> dict[str, float]:
-        """Numbers about the data for metrics.json."""
         coverage = self.interpolator.coverage(self.splits.reference)
         gaps = {"gap_share": self.splits.train.gaps.float().mean().item()}
         return gaps if math.isnan(coverage) else {**gaps, "gp_coverage_90": coverage}
+
+    def courses(self, rows: Batch, rounded: bool = True) -> Values:
+        gaps = rows.gaps.unflatten(1, self.codec.layout.shape).numpy()
+        values = np.where(gaps, np.nan, self.codec.in_units(rows.x, rounded))
+        return dict(zip(self.codec.names, values.swapaxes(0, 1), strict=True))
+
+    def readings(self, most: int) -> Readings:
+        rows = self.splits.train.take(torch.randperm(self.splits.train.rows)[:most])
+        risks = rows.risk.unflatten(1, self.codec.layout.shape).numpy().swapaxes(0, 1)
+        pairs = zip(self.courses(rows).items(), risks, strict=True)
+        return {name: (values, risk) for (name, values), risk in pairs}
 
     def summary(self) -> pd.DataFrame:
         """Return what was understood of each variable, from the training series."""

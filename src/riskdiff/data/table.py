@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from riskdiff.columns import cells
+from riskdiff.columns.codec import Readings
 from riskdiff.columns.kinds import infer_schema
-from riskdiff.columns.schema import MEASURED, Column, Schema
+from riskdiff.columns.schema import MEASURED, Column, Name, Schema, find
 from riskdiff.columns.sizes import MIN_ROWS
-from riskdiff.data.base import RiskData, Splits
+from riskdiff.data.base import Splits
 from riskdiff.data.imputers import knn
+from riskdiff.data.own import OwnData
 from riskdiff.errors import InputError
 from riskdiff.observation.batch import Batch
 from riskdiff.seeds import mix
@@ -27,7 +29,7 @@ KEPT_PER_LEVEL = 5
 """So many rows of each level, and so many values of each column, are never held out."""
 
 
-class TableData(RiskData):
+class TableData(OwnData):
     """Reads `path`, or takes `frame`. Its held-out rows are as noisy as the rest."""
 
     def __init__(
@@ -45,6 +47,7 @@ class TableData(RiskData):
         no_header: bool = False,
         encoding: str | None = None,
         sheet: str | int | None = None,
+        target: Name | None = None,
     ) -> None:
         super().__init__(batch_size, seed)
         self.shares = validation, reference
@@ -56,7 +59,8 @@ class TableData(RiskData):
         reading = decimal, header_line, no_header, encoding, sheet
         self.frame = read_table(str(path), *reading) if frame is None else frame
         self.private = private
-        self.notes: list[str] = []
+        self.target = target
+        self.notes = []
         self._columns = pd.DataFrame()
 
     @property
@@ -73,6 +77,10 @@ class TableData(RiskData):
         learnt = self.frame.iloc[np.sort(np.concatenate(parts[:2]))] if self.rejoin else train
         codec = TableCodec.fit(learnt, self.schema)
         splits = Splits(codec, *(codec.encode(part) for part in (train, validation, reference)))
+        target = list(codec.coders)[-1] if self.target is None else self.target
+        self.utility_target = find(
+            target, codec.coders, f"data.target is {target!r}, which is no modelled column."
+        )
         self._columns, self.notes = summarise(self.frame, codec)
         for note in self.notes:
             warnings.warn(note, stacklevel=1)
@@ -97,6 +105,9 @@ class TableData(RiskData):
 
     def impute(self, rows: Batch) -> Batch:
         return knn.impute(rows, self.splits.train, self.codec.layout)
+
+    def readings(self, most: int) -> Readings:
+        return self.codec.read(self.frame.sample(min(len(self.frame), most), random_state=0))
 
     def summary(self) -> pd.DataFrame:
         """Return what was understood of each column. Like `notes`, it follows `splits`."""

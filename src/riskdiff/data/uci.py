@@ -37,6 +37,8 @@ class UciTable(BenchmarkData):
 
 
 class Abalone(UciTable):
+    utility_target = "rings"
+
     def load(self) -> pd.DataFrame:
         sizes = ["length", "diameter", "height"]
         weights = ["whole_weight", "shucked_weight", "viscera_weight", "shell_weight"]
@@ -47,12 +49,16 @@ class Abalone(UciTable):
 class Telemonitoring(UciTable):
     """Recordings of 42 people, too few to split by person. Their number is left out."""
 
+    utility_target = "total_UPDRS"
+
     def load(self) -> pd.DataFrame:
         return self.read(usecols=range(1, 22), dtype={"sex": "category"})
 
 
 class Mushroom(UciTable):
     """Only categories. The `?` of `stalk_root` becomes the level `unknown`, not a gap."""
+
+    utility_target = "class"
 
     def load(self) -> pd.DataFrame:
         names = """
@@ -64,8 +70,45 @@ class Mushroom(UciTable):
         return self.read(names=names.split()).replace("?", "unknown").astype("category")
 
 
+class Adult(UciTable):
+    """Census records. A `?` becomes the level `unknown`, not a gap."""
+
+    utility_target = "income"
+
+    def load(self) -> pd.DataFrame:
+        names = """
+            age workclass fnlwgt education education_num marital_status occupation relationship
+            race sex capital_gain capital_loss hours_per_week native_country income
+        """
+        table = self.read(names=names.split(), skipinitialspace=True).replace("?", "unknown")
+        return table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
+
+
+class Shoppers(UciTable):
+    """Visits to a web shop. Four of its categories are coded as numbers."""
+
+    utility_target = "Revenue"
+
+    def load(self) -> pd.DataFrame:
+        names = "Month OperatingSystems Browser Region TrafficType VisitorType Weekend Revenue"
+        text = self.read(dtype=dict.fromkeys(names.split(), str))
+        return text.astype(dict.fromkeys(names.split(), "category"))
+
+
+class Magic(UciTable):
+    """Simulated images of air showers in a gamma-ray telescope."""
+
+    utility_target = "class"
+
+    def load(self) -> pd.DataFrame:
+        names = "length width size conc conc1 asym m3_long m3_trans alpha dist class"
+        return self.read(names=names.split(), dtype={"class": "category"})
+
+
 class BreastCancer(BenchmarkData):
     """Wisconsin diagnoses and their ten mean measurements. scikit-learn ships them."""
+
+    utility_target = "diagnosis"
 
     def load(self) -> pd.DataFrame:
         bunch = load_breast_cancer(as_frame=True)

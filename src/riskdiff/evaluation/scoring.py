@@ -8,13 +8,11 @@ import torch
 from torch import Tensor
 
 from riskdiff.codec import Codec
-from riskdiff.columns.measures import DateCoder
-from riskdiff.data.base import RiskData
-from riskdiff.data.benchmark import BenchmarkData, Tables
-from riskdiff.data.series import SeriesData
+from riskdiff.data.base import RiskData, Tables
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.errors import DivergedError
 from riskdiff.evaluation import metrics
+from riskdiff.evaluation.metrics.columns import column_metrics
 from riskdiff.evaluation.metrics.prd import Curve
 from riskdiff.evaluation.metrics.series import series_metrics
 from riskdiff.evaluation.metrics.space import Space
@@ -22,9 +20,7 @@ from riskdiff.evaluation.reports import figures
 from riskdiff.evaluation.reports.series import series_figures
 from riskdiff.files import atomic
 from riskdiff.methods.base import Method
-from riskdiff.observation.batch import Batch
 from riskdiff.seeds import seeded
-from riskdiff.tables.codec import TableCodec
 
 log = logging.getLogger(__name__)
 
@@ -58,47 +54,22 @@ def evaluate(
                 "The samples were not compared with held-out rows: that needs %d of each.", needed
             )
             return scores
-        real = Tables(*(_comparable(table, codec) for table in _real_tables(data)))
-        scores = _compare(_comparable(generated, codec), real, data, folder) | scores
-        if isinstance(data, BenchmarkData):
-            floors = data.extra_metrics(data.tables.clean_train)
+        tables = data.complete_tables(MAX_ROWS)
+        real = Tables(*(_comparable(table, codec) for table in tables))
+        scores = _compare(_comparable(generated, codec), real, data, folder) | scores | data.facts
+        if data.splits.clean_train is not None:
+            floors = data.extra_metrics(tables.clean_train)
             scores |= {f"floor_{name}": value for name, value in floors.items()}
-        if isinstance(data, SeriesData):
+        if len(data.step_times):
             valid = codec.encode(generated).x
-            scores |= series_metrics(valid, data.splits.reference, codec.layout) | data.facts
+            scores |= series_metrics(valid, data.splits.reference, codec.layout)
             series_figures(valid, data, folder / "figures")
     return scores
 
 
-def _real_tables(data: RiskData) -> Tables:
-    """Return complete real rows. Where no clean version exists, imputed ones stand in."""
-    splits = data.splits
-
-    def completed(rows: Batch) -> pd.DataFrame:
-        some = rows.take(slice(None, None, rows.rows // MAX_ROWS + 1))
-        return splits.codec.decode(data.impute(some).x)
-
-    if isinstance(data, BenchmarkData):
-        # Encoding and decoding these rows would pull them into the range of the damaged ones.
-        guesses = completed(splits.train.take(slice(figures.POINTS)))
-        shown = data.tables.train.head(figures.POINTS)[guesses.columns].fillna(guesses)
-        return data.tables._replace(train=shown)
-    train = completed(splits.train)
-    clean = train if splits.clean_train is None else completed(splits.clean_train)
-    return Tables(train, clean, completed(splits.validation), completed(splits.reference))
-
-
 def _comparable(table: pd.DataFrame, codec: Codec) -> pd.DataFrame:
-    """Return a shuffled row for each example: a table's modelled columns, or a series' cells."""
-    if not isinstance(codec, TableCodec):
-        table = pd.DataFrame(codec.encode(table).x.numpy())
-    table = table.sample(min(len(table), MAX_ROWS), random_state=0, ignore_index=True)
-    if isinstance(codec, TableCodec):
-        table = table[list(codec.coders)]
-        for name, coder in codec.coders.items():
-            if isinstance(coder, DateCoder):
-                table[name] = coder.times(coder.read(table[name]))
-    return table
+    flat = codec.flatten(table)
+    return flat.sample(min(len(flat), MAX_ROWS), random_state=0, ignore_index=True)
 
 
 def _compare(
@@ -110,6 +81,8 @@ def _compare(
     rows = min(len(made), len(clean))
     scores, curve = _distances(made[:rows], reference)
     floors, floor_curve = _distances(clean[:rows], reference)
+    scores |= column_metrics(generated[:rows], real.reference, data.utility_target)
+    floors |= column_metrics(real.clean_train[:rows], real.reference, data.utility_target)
 
     nearness = metrics.NearTrain(clean)
     scores["near_train"] = nearness.between(made, reference)
@@ -128,7 +101,7 @@ def _compare(
         points = figures.project(sets, space)
         _write(points, folder / "projection.csv")
         figures.samples_figure(points, pictures / "samples.png")
-        if not isinstance(data, SeriesData):
+        if not len(data.step_times):  # A series' cells are drawn by variable instead.
             figures.marginals_figure(generated, real.reference, pictures / "marginals.png")
     return scores | {f"floor_{name}": value for name, value in floors.items()}
 

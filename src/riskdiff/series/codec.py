@@ -78,6 +78,9 @@ class SeriesCodec(ColumnCodec):
         grid = np.stack([values[name] for name in self.names], axis=1)
         return to_events(first + np.arange(len(grid)), self.names, self.clock, value=grid)
 
+    def flatten(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(self.encode(frame).x.numpy())
+
     def attribute(self, name: Name) -> Name:
         raise InputError("`given` is for tables. To complete a series from readings, use denoise.")
 

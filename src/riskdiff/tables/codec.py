@@ -75,6 +75,9 @@ class TableCodec(ColumnCodec):
     def write(self, values: Values, first: int = 0) -> pd.DataFrame:
         return pd.DataFrame({name: self.coders[name].write(values[name]) for name in self.coders})
 
+    def flatten(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return self.tabulate({name: coder.read(frame[name]) for name, coder in self.coders.items()})
+
     def attribute(self, name: Name) -> Name:
         return find(name, self.coders, f"The model has no column {name!r}.")
 

@@ -1,9 +1,21 @@
 """Comparisons of generated rows with real ones, as torchmetrics classes."""
 
+from riskdiff.evaluation.metrics.columns import ShapeError, TrendError, Utility
 from riskdiff.evaluation.metrics.detector import DetectorAUC
 from riskdiff.evaluation.metrics.mmd import MMD
 from riskdiff.evaluation.metrics.nearness import NearTrain
 from riskdiff.evaluation.metrics.prd import PRD
 from riskdiff.evaluation.metrics.wasserstein import Frechet, SlicedWasserstein, Wasserstein
 
-__all__ = ["MMD", "PRD", "DetectorAUC", "Frechet", "NearTrain", "SlicedWasserstein", "Wasserstein"]
+__all__ = [
+    "MMD",
+    "PRD",
+    "DetectorAUC",
+    "Frechet",
+    "NearTrain",
+    "ShapeError",
+    "SlicedWasserstein",
+    "TrendError",
+    "Utility",
+    "Wasserstein",
+]

@@ -11,32 +11,35 @@ from riskdiff.evaluation.metrics.base import TwoSampleMetric, covariance
 
 
 class DetectorAUC(TwoSampleMetric[Tensor]):
-    """The cross-validated AUC of boosted trees, for cells of about unit scale. Chance is 0.5."""
+    """The cross-validated AUC of boosted trees, which see the cells as written. Chance is 0.5.
+
+    Trees cut along axes and are slow to see a slanted relation, so they are also shown the rows
+    along the real ones' principal axes.
+    """
 
     higher_is_better = False
     min_rows = 10
-    max_rows = 3000
     folds = 3
-    jitter = 0.02
-    """Without it, the trees would win on how values are rounded."""
 
     def compare(self, generated: np.ndarray, real: np.ndarray) -> Tensor:
+        """In sets of one size, the rows at one place fall into the same fold."""
         rows = np.concatenate([generated, real])
         is_real = np.repeat([False, True], [len(generated), len(real)])
-        rows += np.random.default_rng(0).normal(0, self.jitter, rows.shape)
+        numbers = rows[:, [len(np.unique(cells)) > 2 for cells in rows.T]]
         scores = []
         for learn, test in StratifiedKFold(self.folds).split(rows, is_real):
-            # Trees cut along axes, and a thin direction of the real rows is where fakes show.
-            # The axes come from the fold's own rows: test rows would look thinner along theirs.
-            _, axes = np.linalg.eigh(covariance(rows[learn][is_real[learn]]))
+            views = rows
+            if numbers.shape[1] > 1:
+                # From the fold's own rows: test rows would look thinner along their own axes.
+                _, axes = np.linalg.eigh(covariance(numbers[learn][is_real[learn]]))
+                views = np.hstack([rows, numbers @ axes])
             trees = HistGradientBoostingClassifier(
                 max_iter=60,
                 learning_rate=0.15,
                 max_leaf_nodes=16,
-                max_bins=63,
                 min_samples_leaf=min(20, len(learn) // 10 + 1),
                 early_stopping=False,
                 random_state=0,
-            ).fit(rows[learn] @ axes, is_real[learn])
-            scores.append(roc_auc_score(is_real[test], trees.decision_function(rows[test] @ axes)))
+            ).fit(views[learn], is_real[learn])
+            scores.append(roc_auc_score(is_real[test], trees.decision_function(views[test])))
         return torch.tensor(np.mean(scores))

@@ -7,17 +7,15 @@ each generated series is given the gaps of one real series, and the two sets are
 import numpy as np
 from numpy.ma import MaskedArray
 from scipy.stats import wasserstein_distance
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
+from riskdiff.evaluation.metrics.detector import DetectorAUC
 from riskdiff.observation.batch import Batch, Layout
 
 MAX_SERIES = 2000
 MAX_LAG = 12
 MIN_PAIRS = 20
 """A correlation over fewer pairs of readings is left out."""
-FOLDS = 3
 
 
 def series_metrics(generated: Tensor, reference: Batch, layout: Layout) -> dict[str, float]:
@@ -29,9 +27,13 @@ def series_metrics(generated: Tensor, reference: Batch, layout: Layout) -> dict[
     ]
     lagged = abs(autocorrelation(made) - autocorrelation(real))[:, 1:]
     across = abs(cross_correlation(made) - cross_correlation(real))
+    # Twins share their gaps, so they stay at one place, and thus in one of the detector's folds.
+    detector, summaries = DetectorAUC(), map(_summaries, (made, real))
     metrics = {
         "observed_wasserstein": np.mean(distances) if distances else np.ma.masked,
-        "observed_auc": _detector_auc(made, real) if len(real) >= 4 * FOLDS else np.ma.masked,
+        "observed_auc": detector.compare(*summaries)
+        if len(real) >= detector.min_rows
+        else np.ma.masked,
         "roughness": np.ma.divide(_changes(made).mean(), _changes(real).mean()),
         "autocorrelation_error": lagged.mean() if lagged.count() else np.ma.masked,
         "cross_correlation_error": (across + np.ma.masked_equal(np.eye(len(across)), 1)).mean(),
@@ -84,31 +86,11 @@ def _changes(series: MaskedArray) -> MaskedArray:
     return changes
 
 
-def _detector_auc(made: MaskedArray, real: MaskedArray) -> float:
-    """Return the cross-validated AUC of boosted trees on summaries of each series."""
-    series = np.ma.concatenate([made, real])
-    # Without jitter, the trees would win on how values are rounded.
-    series = series + np.random.default_rng(0).normal(0, 0.02, series.shape)
+def _summaries(series: MaskedArray) -> np.ndarray:
+    """Return what the detector is shown of each series."""
     changes, centred = _changes(series), series - series.mean(2, keepdims=True)
     trend = centred * np.linspace(-1, 1, series.shape[2])
     together = centred * centred.sum(1, keepdims=True) - centred**2
     summaries = [series.mean(2), series.std(2), series.min(2), series.max(2)]
     summaries += [changes.mean(2), changes.max(2), changes.min(2), trend.mean(2), together.mean(2)]
-    features = np.ma.hstack(summaries).filled(0)
-
-    is_real = np.repeat([False, True], len(real))
-    # Twins share their gaps. Split across folds, one would teach the wrong label for the other.
-    fold = np.tile(np.arange(len(real)) % FOLDS, 2)
-    scores = []
-    for test in (fold == k for k in range(FOLDS)):
-        trees = HistGradientBoostingClassifier(
-            max_iter=50,
-            learning_rate=0.15,
-            max_leaf_nodes=12,
-            max_bins=63,
-            min_samples_leaf=min(20, len(real) // 8 + 1),
-            early_stopping=False,
-            random_state=0,
-        ).fit(features[~test], is_real[~test])
-        scores.append(roc_auc_score(is_real[test], trees.decision_function(features[test])))
-    return float(np.mean(scores))
+    return np.ma.hstack(summaries).filled(0)

@@ -12,34 +12,53 @@ MAX_LEVELS = 32
 
 
 class Space:
-    """Turns tables into points, on a scale that the reference rows alone decide.
+    """Turns tables into tensors, on a scale that the reference rows alone decide.
 
     A model's own encoding is fitted on damaged rows, so distances in it could not be compared
-    between corruptions. Numbers and dates are standardised. Categories are one-hot, scaled so
-    that two levels lie 1 apart.
+    between corruptions.
     """
 
     def __init__(self, reference: pd.DataFrame) -> None:
-        self.numbers = reference.select_dtypes(["number", "datetime", "datetimetz"]).columns
+        self.numbers = measured(reference)
         self.levels = {
-            name: column.astype(str).value_counts().index[:MAX_LEVELS]
+            name: column.dropna().astype(str).value_counts().index
             for name, column in reference.drop(columns=self.numbers).items()
         }
-        values = self._values(reference)
-        self.mean = values.mean(axis=0)
-        self.scale = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0)
+        self.columns = [*self.numbers, *self.levels]
+        self.categories = range(len(self.numbers), len(self.columns))
+        values = pd.DataFrame(self._values(reference))
+        self.mean = values.mean().fillna(0).to_numpy()
+        self.scale = np.where(values.max() > values.min(), values.std(ddof=0), 1.0)
 
     def __call__(self, table: pd.DataFrame) -> Tensor:
-        blocks = [(self._values(table) - self.mean) / self.scale]
+        """Return points: standardised numbers and dates, and levels that lie 1 apart."""
+        codes = self.codes(table)
+        blocks = [codes[:, : len(self.numbers)]]
+        for place, levels in zip(self.categories, self.levels.values(), strict=True):
+            one_hot = codes[:, [place]] == torch.arange(min(len(levels), MAX_LEVELS))
+            blocks.append(one_hot / math.sqrt(2))
+        return torch.hstack(blocks)
+
+    def codes(self, table: pd.DataFrame) -> Tensor:
+        """Return a cell for each of `columns`. Levels count from the commonest; a gap is NaN."""
+        cells = [(self._values(table) - self.mean) / self.scale]
         for name, levels in self.levels.items():
-            codes = levels.get_indexer(table[name].astype(str))
-            blocks.append((codes[:, None] == np.arange(len(levels))) / math.sqrt(2))
-        return torch.tensor(np.hstack(blocks), dtype=torch.float32)
+            codes = levels.get_indexer(table[name].astype(str)) % (len(levels) + 1)
+            cells.append(np.where(table[name].isna(), np.nan, codes))
+        return torch.tensor(np.column_stack(cells), dtype=torch.float32)
 
     def _values(self, table: pd.DataFrame) -> np.ndarray:
-        values = np.empty((len(table), len(self.numbers)))
-        for index, name in enumerate(self.numbers):
-            column = table[name]
-            is_date = pd.api.types.is_datetime64_any_dtype(column)
-            values[:, index] = column.dt.as_unit("ms").astype("int64") if is_date else column
-        return values
+        return np.column_stack(
+            [np.empty((len(table), 0)), *(as_floats(table[n]) for n in self.numbers)]
+        )
+
+
+def measured(table: pd.DataFrame) -> pd.Index:
+    return table.select_dtypes(["number", "datetime", "datetimetz"]).columns
+
+
+def as_floats(column: pd.Series) -> np.ndarray:
+    """Dates count milliseconds."""
+    if pd.api.types.is_datetime64_any_dtype(column):
+        return np.where(column.isna(), np.nan, column.dt.as_unit("ms").array.asi8)
+    return column.to_numpy(float, na_value=np.nan)

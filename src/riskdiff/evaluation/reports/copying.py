@@ -9,55 +9,58 @@ from torch import Tensor
 from riskdiff.observation.batch import Batch
 
 COPY_RATIO = 1 / 3
-MIN_HELD_OUT = 10
 MAX_TRAINING_ROWS = 20_000
+MAX_COMPARED = 1000
 ROWS_AT_ONCE = 128
+LEAST_OVERLAP = 0.75
+"""Rows that share far fewer known cells than is usual would be near by chance."""
 
 
 class Nearness(NamedTuple):
     """For each row, its distance to the nearest training row over that to the next nearest.
 
     A row that lies on one training row, and on no other, has a small ratio. So has a share of any
-    new rows, by chance, and the held-out rows show what share that is.
+    new rows, by chance. The training rows, each measured against the others, show what share.
     """
 
     samples: Tensor
-    held_out: Tensor
+    real: Tensor
 
     @property
     def shares(self) -> tuple[float, float]:
-        """The share of copies among the samples, and among the held-out rows."""
-        samples, held_out = ((ratios < COPY_RATIO).float().mean().item() for ratios in self)
-        return samples, held_out
+        """The share of copies among the samples, and among the real rows."""
+        samples, real = ((ratios < COPY_RATIO).float().mean().item() for ratios in self)
+        return samples, real
 
     @property
     def copies(self) -> bool:
-        samples, held_out = self.shares
-        error = math.sqrt(samples * (1 - samples) / len(self.held_out))
-        return samples - held_out > max(0.05, 2 * error)
+        samples, real = self.shares
+        error = math.sqrt(samples * (1 - samples) / len(self.real))
+        return samples - real > max(0.05, 2 * error)
 
 
-def nearness(samples: Tensor, train: Batch, held_out: Batch) -> Nearness | None:
-    """Return None if too few rows were held out to tell."""
-    # A row of a few values would be near to almost anything.
-    known = (~train.gaps).sum(dim=1)
-    train = train.take(known >= known.median())
+def nearness(samples: Tensor, train: Batch) -> Nearness:
     train = train.take(torch.randperm(train.rows)[:MAX_TRAINING_ROWS])
-    if held_out.rows < MIN_HELD_OUT:
-        return None
-    # Samples get the held-out rows' gaps, so that both are measured on as many cells.
-    gaps = held_out.risk[torch.arange(len(samples)) % held_out.rows]
-    return Nearness(_ratios(Batch(samples, gaps), train), _ratios(held_out, train))
+    real = train.take(slice(MAX_COMPARED))
+    # Samples get the real rows' gaps, so that both are measured on as many cells.
+    gapped = Batch(samples, real.risk[torch.arange(len(samples)) % real.rows])
+    return Nearness(_ratios(gapped, train, among=False), _ratios(real, train, among=True))
 
 
-def _ratios(rows: Batch, train: Batch) -> Tensor:
-    y, y_known = train.x.double(), (~train.gaps).double()
-    ratios = []
-    for chunk in rows.chunks(ROWS_AT_ONCE):
-        known = (~chunk.gaps).double()
-        x = chunk.x.double() * known
-        squares = x.square() @ y_known.T - 2 * x @ y.T + known @ y.square().T
+def _ratios(rows: Batch, train: Batch, among: bool) -> Tensor:
+    """`among` says that `rows` are the first of `train`, and must not find themselves."""
+    y_known = (~train.gaps).double()
+    y, ratios = train.x.double() * y_known, []
+    y_squared = y.square()
+    for places in torch.arange(rows.rows).split(ROWS_AT_ONCE):
+        known = (~rows.take(places).gaps).double()
+        x, shared = rows.x[places].double() * known, known @ y_known.T
+        squares = x.square() @ y_known.T - 2 * x @ y.T + known @ y_squared.T
         # The small term makes rows that repeat in the table equally near, and so no copies.
-        distances = ((squares + 1e-9) / (known @ y_known.T)).topk(2, largest=False).values.sqrt()
-        ratios.append((distances[:, 0] / distances[:, 1]).nan_to_num(1.0))
+        squares = (squares + 1e-9) / shared
+        squares[shared < LEAST_OVERLAP * shared.mean(dim=1, keepdim=True)] = torch.inf
+        if among:
+            squares[torch.arange(len(places)), places] = torch.inf
+        first, second = squares.topk(2, largest=False).values.T
+        ratios.append(torch.where(second.isinf(), 1, first / second).sqrt())
     return torch.cat(ratios)

@@ -1,22 +1,19 @@
 """The figures of one run, and the panels that a sweep's report shares with them."""
 
-import math
-from collections.abc import Hashable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from scipy.stats import ks_2samp
 
 from riskdiff.evaluation.metrics.base import covariance
+from riskdiff.evaluation.metrics.columns import ShapeError
 from riskdiff.evaluation.metrics.space import Space
+from riskdiff.evaluation.reports.marginals import marginals
 from riskdiff.evaluation.reports.style import GENERATED, REAL, TRAINING, canvas, plain_text, save
 
 POINTS = 1500
 MARGINALS = 6
-LEVELS = 12
-BINS = 40
 
 
 def project(tables: dict[str, pd.DataFrame], space: Space) -> pd.DataFrame:
@@ -88,55 +85,9 @@ def samples_figure(points: pd.DataFrame, path: Path) -> None:
 @plain_text()
 def marginals_figure(generated: pd.DataFrame, reference: pd.DataFrame, path: Path) -> None:
     """Draw the columns whose generated distribution is furthest from the reference's."""
-    measured = reference.select_dtypes(["number", "datetime", "datetimetz"]).columns
-
-    def mismatch(name: Hashable) -> float:
-        if name in measured:
-            pair = (pd.to_numeric(table[name]).to_numpy(float) for table in (generated, reference))
-            return ks_2samp(*pair, method="asymp").statistic
-        return _shares(generated[name], reference[name]).diff(axis=1).abs().sum().sum() / 2
-
-    names = sorted(reference.columns, key=mismatch, reverse=True)[:MARGINALS]
-    figure, grid = canvas(math.ceil(len(names) / 3), min(len(names), 3), size=(3.0, 2.2))
-    for axes, name in zip(grid.flat, names, strict=False):
-        (_draw_histograms if name in measured else _draw_bars)(
-            axes, generated[name], reference[name]
-        )
-        axes.set(title=str(name)[:40], yticks=[])
-    for axes in grid.flat[len(names) :]:
-        axes.remove()
-    which = "every column" if len(names) == reference.shape[1] else "the columns that fit worst"
-    figure.suptitle(f"Generated (blue) and reference (grey): {which}")
-    save(figure, path)
-
-
-def _draw_histograms(axes: Axes, generated: pd.Series, reference: pd.Series) -> None:
-    made, real = (pd.to_numeric(column).to_numpy(float) for column in (generated, reference))
-    low, high = np.quantile(real, [0.002, 0.998])
-    margin = 0.2 * (high - low) or 1.0
-    # Values often lie on a grid, and bins that hold unequal numbers of its points draw a comb.
-    step = np.diff(np.unique(real)).min(initial=margin)
-    width = step * np.ceil((high - low + 2 * margin) / BINS / step)
-    start = np.quantile(real, 0.002, method="lower") - width * np.ceil(margin / width) - step / 2
-    edges = np.arange(start, high + margin + width, width)
-    axes.stairs(np.histogram(real, edges)[0] / len(real), edges, fill=True, color=REAL, alpha=0.5)
-    axes.stairs(np.histogram(made, edges)[0] / len(made), edges, color=GENERATED, linewidth=1.3)
-    axes.locator_params("x", nbins=4)
-    if pd.api.types.is_datetime64_any_dtype(reference):
-        axes.set_xticks([low, high], reference.quantile([0.002, 0.998]).dt.strftime("%Y-%m-%d"))
-
-
-def _draw_bars(axes: Axes, generated: pd.Series, reference: pd.Series) -> None:
-    shares = _shares(generated, reference).nlargest(LEVELS, "reference")
-    places, labels = np.arange(len(shares)), [level[:14] for level in shares.index]
-    axes.bar(places - 0.2, shares.reference, 0.4, color=REAL)
-    axes.bar(places + 0.2, shares.generated, 0.4, color=GENERATED)
-    axes.set_xticks(places, labels, rotation=90 if len("".join(labels)) > 30 else 0)
-
-
-def _shares(generated: pd.Series, reference: pd.Series) -> pd.DataFrame:
-    columns = {"generated": generated, "reference": reference}
-    counted = {
-        name: rows.astype(str).value_counts(normalize=True) for name, rows in columns.items()
-    }
-    return pd.DataFrame(counted).fillna(0)
+    space = Space(reference)
+    shapes = ShapeError(space.categories)
+    made, real = (space.codes(table).numpy() for table in (generated, reference))
+    errors = [shapes.error(place, made, real) for place in range(len(space.columns))]
+    worst = [space.columns[place] for place in np.argsort(errors)[::-1][:MARGINALS]]
+    save(marginals(generated, reference[worst]), path)

@@ -1,16 +1,18 @@
-"""The page that `fit` leaves with a table's model. It shows no single row."""
-
-import math
+"""The page that `fit` leaves with a model. It shows no single real row or series."""
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
+import torch
+from matplotlib.figure import Figure
 from torch import Tensor
 
-from riskdiff.columns.categories import CategoryCoder
-from riskdiff.columns.measures import DateCoder, NumberCoder
-from riskdiff.data.table import TableData
+from riskdiff.data.own import OwnData
+from riskdiff.evaluation.metrics.columns import column_metrics
+from riskdiff.evaluation.metrics.series import series_metrics
+from riskdiff.evaluation.metrics.space import Space
+from riskdiff.evaluation.reports import series
 from riskdiff.evaluation.reports.copying import COPY_RATIO, Nearness, nearness
+from riskdiff.evaluation.reports.marginals import MAX_PANELS, marginals, short
 from riskdiff.evaluation.reports.page import render
 from riskdiff.evaluation.reports.style import (
     GENERATED,
@@ -20,147 +22,102 @@ from riskdiff.evaluation.reports.style import (
     data_uri,
     plain_text,
 )
-from riskdiff.tables.codec import Coder
 
-MAX_ROWS = 20_000
-MAX_PANELS = 24
-MAX_BARS = 8
-BINS = 30
-ENOUGH_EXACT = 50
+REAL_PER_SAMPLE = 4
 
 
 @plain_text()
-def table_report(generated: Tensor, data: TableData) -> tuple[str, list[str]]:
+def fit_report(generated: Tensor, data: OwnData) -> tuple[str, list[str]]:
     """Return the page, and what the user must be warned of."""
     codec, splits = data.codec, data.splits
-    made = codec.decode_values(generated)
-    valid = codec.encode_values({n: (v, np.zeros(len(v))) for n, v in made.items()}, len(generated))
-    near = nearness(valid.x, splits.train, splits.validation)
-    cautions = _cautions(near)
+    learnt = splits.train.join(splits.validation)
+    learnt = learnt.take(torch.randperm(learnt.rows))
+    valid = codec.encode(codec.decode(generated)).x
+    near, cautions = nearness(valid, learnt), []
+    if near.copies:
+        cautions.append(
+            "The model copies training {0}: {1:.0%} of its samples lie on one, where chance gives "
+            "{2:.0%}. Use more {0}, or a lower trainer.max_steps.".format(data.unit, *near.shares)
+        )
 
-    real = codec.read(data.frame.sample(min(len(data.frame), MAX_ROWS), random_state=0))
-    shown = [codec.coders[name] for name in list(codec.coders)[:MAX_PANELS]]
+    made, real, exact = _side_by_side(generated, data)
+    scores = {"All cells": _scores(made, real, len(generated), data)}
+    if noisy := not exact.equals(real):
+        scores["Exact cells"] = _scores(made, exact, len(generated), data)
+    figures = {
+        "marginals": marginals(made, real, exact),
+        "correlations": _correlations(made, real),
+        "nearness": _nearness(near, data.unit),
+    }
+    over_time = {}
+    if len(data.step_times):
+        over_time = series_metrics(valid, learnt, codec.layout)
+        figures["autocorrelation"] = series.autocorrelations(valid, learnt, data)
+        figures["trajectories"] = series.trajectories(valid, None, data)
     page = render(
         "fit.html",
-        cautions=cautions,
+        data=data,
         summary=data.summary(),
-        notes=data.notes,
-        rows=splits.train.rows,
+        cautions=cautions,
+        rows=learnt.rows,
         samples=len(generated),
-        hidden=len(codec.coders) - len(shown),
-        marginals=_marginals(shown, made, real),
-        correlations=_correlations(shown, made, real),
-        shares=near and near.shares,
-        nearness=near and _nearness(near),
+        hidden=max(0, real.shape[1] - MAX_PANELS),
+        noisy=noisy,
+        scores={cells: found for cells, found in scores.items() if found[0]},
+        over_time=over_time,
+        shares=near.shares,
+        figures={name: data_uri(figure) for name, figure in figures.items() if figure},
     )
     return page, cautions
 
 
-def _cautions(near: Nearness | None) -> list[str]:
-    if near is None:
-        return ["Too few rows were held out to check for copying. Samples may repeat real rows."]
-    if not near.copies:
-        return []
-    samples, held_out = near.shares
+def _side_by_side(generated: Tensor, data: OwnData) -> list[pd.DataFrame]:
+    """Return samples with the gaps of real rows, real rows, and their exact cells alone."""
+    made, real, exact = data.codec.decode_values(generated), {}, {}
+    for name, (values, risks) in data.readings(REAL_PER_SAMPLE * len(generated)).items():
+        real[name], exact[name] = values, np.where(risks == 0, values, np.nan)
+        pairs = np.arange(max(len(generated), len(values)))
+        gaps = np.isnan(values[pairs % len(values)])
+        made[name] = np.where(gaps, np.nan, made[name][pairs % len(generated)])
+    return [data.codec.tabulate(values) for values in (made, real, exact)]
+
+
+def _scores(made: pd.DataFrame, real: pd.DataFrame, samples: int, data: OwnData) -> list[dict]:
+    """Score some samples, and as many real rows with the same gaps, against the other real rows."""
+    steps = len(data.step_times) or 1
+    cut = steps * min(samples, len(real) // steps // 2)
+    some, others = real[:cut], real[cut:]
     return [
-        f"The model copies training rows: {samples:.0%} of its samples lie on one, against "
-        f"{held_out:.0%} of held-out rows. Use more rows, or a lower trainer.max_steps."
+        column_metrics(rows, others, data.utility_target)
+        for rows in (made[:cut][some.notna()], some)
     ]
 
 
-def _marginals(coders: list[Coder], made: dict, real: dict) -> str:
-    columns = min(len(coders), 4)
-    figure, axes = canvas(math.ceil(len(coders) / columns), columns, size=(2.6, 1.8))
-    for panel, coder in zip(axes.flat, coders, strict=False):
-        name = coder.column.name
-        if isinstance(coder, CategoryCoder):
-            _draw_levels(panel, coder, made[name])
-        else:
-            _draw_histograms(panel, coder, made[name], *real[name])
-        panel.set(title=_short(name, 32), yticks=[])
-        panel.spines["left"].set_visible(False)
-    for panel in axes.flat[len(coders) :]:
-        panel.set_axis_off()
-    entries = {p.get_label(): p for panel in axes.flat for p in (*panel.containers, *panel.patches)}
-    labels = [label for label in ("data", "exact cells", "samples") if label in entries]
-    figure.legend([entries[label] for label in labels], labels, loc="outside upper left", ncols=3)
-    return data_uri(figure)
-
-
-def _draw_levels(panel: Axes, coder: CategoryCoder, made: np.ndarray) -> None:
-    real = np.array(coder.counts) / sum(coder.counts)
-    top, places = np.argsort(-real, kind="stable")[:MAX_BARS], np.arange(min(len(real), MAX_BARS))
-    panel.bar(places - 0.2, real[top], 0.4, color=REAL, label="data")
-    panel.bar(
-        places + 0.2, [np.mean(made == i) for i in top], 0.4, color=GENERATED, label="samples"
-    )
-    names = [_short(coder.levels[i], 14) for i in top]
-    rotation, align = (25, "right") if sum(map(len, names)) > 24 else (0, "center")
-    panel.set_xticks(places, names, size=7.5, rotation=rotation, ha=align)
-
-
-def _draw_histograms(
-    panel: Axes, coder: NumberCoder, made: np.ndarray, values: np.ndarray, risks: np.ndarray
-) -> None:
-    scale, known = coder.scale, ~np.isnan(values)
-    values, exact = values[known], values[known & (risks == 0)]
-    both = np.concatenate([made, values])
-    low, high = np.quantile(both, [0.005, 0.995], method="nearest")
-    if scale.pivot is None or max(-low, high) < 10 * scale.pivot:
-        # Bins of whole steps, or some would hold one more possible value than the others.
-        width = (high - low) / BINS or 1.0
-        width = math.ceil(width / scale.step) * scale.step if scale.step else width
-        edges = low - scale.step / 2 + width * np.arange(int((high - low) / width) + 2)
-        panel.locator_params(axis="x", nbins=4, integer=scale.decimals == 0)
-    else:
-        start, stop = np.arcsinh(np.array([low, high]) / scale.pivot)
-        edges = scale.pivot * np.sinh(np.linspace(start, stop, BINS + 1))
-        panel.set_xscale("asinh", linear_width=scale.pivot)
-        ticks = [float(f"{edge:.1g}") for edge in edges[2::8]]
-        panel.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-        panel.minorticks_off()
-
-    def shares(column: np.ndarray) -> np.ndarray:
-        return np.histogram(column, edges)[0] / max(len(column), 1)
-
-    panel.stairs(shares(values), edges, fill=True, color=REAL, alpha=0.5, label="data")
-    if ENOUGH_EXACT <= len(exact) < 0.95 * len(values):
-        panel.stairs(shares(exact), edges, color=TRAINING, label="exact cells")
-    panel.stairs(shares(made), edges, color=GENERATED, linewidth=1.4, label="samples")
-    if isinstance(coder, DateCoder):
-        dates = np.datetime_as_string(coder.times(np.array([low, high])), "D")
-        panel.set_xticks([low, high], dates.tolist())
-
-
-def _correlations(coders: list[Coder], made: dict, real: dict) -> str | None:
+def _correlations(made: pd.DataFrame, real: pd.DataFrame) -> Figure | None:
     """Draw rank correlations between the columns that have an order."""
-    names = [c.column.name for c in coders if isinstance(c, NumberCoder) or len(c.levels) == 2]
+    space = Space(real.iloc[:, :MAX_PANELS])
+    names = [name for name in space.columns if len(space.levels.get(name, ())) <= 2]
     if len(names) < 2:
         return None
-    tables = {"Data": {n: real[n][0] for n in names}, "Samples": {n: made[n] for n in names}}
     side = 2.6 + 0.1 * len(names)
     figure, (panels,) = canvas(1, 2, size=(side + 0.5, side))
-    places, labels = range(len(names)), [_short(name, 16) for name in names]
-    for panel, (title, table) in zip(panels, tables.items(), strict=True):
-        image = panel.imshow(pd.DataFrame(table).corr("spearman"), vmin=-1, vmax=1, cmap="RdBu_r")
+    places, labels = range(len(names)), [short(name, 16) for name in names]
+    for panel, title, table in zip(panels, ("Data", "Samples"), (real, made), strict=True):
+        codes = pd.DataFrame(space.codes(table).numpy(), columns=space.columns)[names]
+        image = panel.imshow(codes.rank().corr(), vmin=-1, vmax=1, cmap="RdBu_r")
         panel.set_xticks(places, labels, rotation=90, size=7.5)
         panel.set_yticks(places, labels if panel is panels[0] else [], size=7.5)
         panel.set_title(title)
     figure.colorbar(image, ax=panels, shrink=0.7)
-    return data_uri(figure)
+    return figure
 
 
-def _nearness(near: Nearness) -> str:
+def _nearness(near: Nearness, unit: str) -> Figure:
     figure, ((panel,),) = canvas(size=(4.6, 2.5))
-    panel.ecdf(near.held_out.numpy(), color=REAL, label="held-out rows")
+    panel.ecdf(near.real.numpy(), color=REAL, label=f"real {unit}")
     panel.ecdf(near.samples.numpy(), color=GENERATED, label="samples")
     panel.axvspan(0, COPY_RATIO, color=TRAINING, alpha=0.12, linewidth=0, label="copies")
-    panel.set(xlim=(0, 1), xlabel="distance to the nearest training row ÷ to the next")
-    panel.set(ylabel="share of rows")
+    panel.set(xlim=(0, 1), xlabel=f"distance to the nearest of the training {unit} ÷ to the next")
+    panel.set(ylabel=f"share of {unit}")
     panel.legend(loc="upper left")
-    return data_uri(figure)
-
-
-def _short(name: object, length: int) -> str:
-    text = str(name)
-    return text if len(text) <= length else f"{text[: length - 1]}…"
+    return figure
