@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from riskdiff.diffusion.samplers import Sampler
     from riskdiff.diffusion.sde import SDE
     from riskdiff.evaluation.metrics.base import TwoSampleMetric
+    from riskdiff.inference.pooling import pool
     from riskdiff.methods import Diffusion, Method
     from riskdiff.networks import Backbone
     from riskdiff.observation.batch import Batch, Layout
@@ -40,12 +41,14 @@ __all__ = [
     "build",
     "fit",
     "load",
+    "pool",
 ]
 
 _HOMES = {
     "build": "api.building",
     "fit": "api.fitting",
     "load": "api.model",
+    "pool": "inference.pooling",
     "Model": "api.model",
     "RiskData": "data.base",
     "BenchmarkData": "data.benchmark",

@@ -118,13 +118,13 @@ def test_the_summary_counts_gaps_and_noise_and_notes_each_doubt():
             "a": np.where(np.arange(N) % 4, X, np.nan),
             "a_err": cycle(0.1, 0.1, 0.1, np.nan),
             "b": [-999, *X[1:]],
-            "b error": 0.1,
+            "b sd": 0.1,
             "c": cycle("North", "north ", "South"),
         }
     )
     columns, notes = summarise(frame, TableCodec.fit(frame))
     assert list(columns.iloc[1]) == ["a", "real", "25%", "50%", "a_err"]
-    parts = ["'id'", "exact: 30 in 'a'", "-999 in 'b'", "'North' and 'north '", "data: 'b error'"]
+    parts = ["'id'", "exact: 30 in 'a'", "-999 in 'b'", "'North' and 'north '", "data: 'b sd'"]
     for note, part in zip(notes, parts, strict=True):
         assert part in note
 
@@ -146,7 +146,7 @@ def test_a_saved_schema_gives_the_same_columns_and_can_be_edited(tmp_path, schem
         ("columns: {x: {kind: float}}", "must be one of real"),
         ("columns: {x: {type: real}}", "keys from kind"),
         ("columns: [", "Cannot use the schema"),
-        ("format: 2\ncolumns: {}", "Upgrade"),
+        ("format: 3\ncolumns: {}", "Upgrade"),
     ],
 )
 def test_mistakes_in_a_schema(schema, text, message):

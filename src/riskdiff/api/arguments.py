@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias, Unpack
+from typing import TypeAlias, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,14 @@ Table: TypeAlias = pd.DataFrame | str | PathLike[str]
 Risk: TypeAlias = pd.DataFrame | np.ndarray | None
 
 
+class ErrorOptions(TypedDict, total=False):
+    errors: str | None
+    blunders: bool
+    weight: str | int | None
+    repeats: str | int | None
+    ensemble: int | None
+
+
 def configure(
     noise: str,
     seed: int,
@@ -26,6 +34,7 @@ def configure(
     schema: str | Path | None,
     series: bool,
     hours: float | None,
+    **options: Unpack[ErrorOptions],
 ) -> DictConfig:
     """Return the config of the run that `fit` stands for."""
     if isinstance(overrides, str):
@@ -47,6 +56,15 @@ def configure(
         raise InputError("fit keeps no log. For one, use: riskdiff train data=table data.path=FILE")
     if schema is not None:
         composition.cfg.data.schema = str(schema)
+    for name, value in options.items():
+        if value is not None and value is not False:
+            group = "method" if name == "ensemble" else "data"
+            if name not in composition.cfg[group] or (series and name == "ensemble"):
+                chosen = "series" if series else f"method={composition.choices['method']}"
+                raise InputError(f"--{name} does not apply to {chosen}.")
+            composition.cfg[group][name] = (
+                whole_number(name, value, 1) if group == "method" else value
+            )
     return composition.cfg
 
 

@@ -37,6 +37,11 @@ def fit(  # type: ignore[misc]
     schema: str | Path | None = None,
     series: bool = False,
     hours: float | None = None,
+    errors: str | None = None,
+    blunders: bool = False,
+    weight: str | int | None = None,
+    repeats: str | int | None = None,
+    ensemble: int | None = None,
     dry_run: bool = False,
     **reading: Unpack[Reading],
 ) -> Model | pd.DataFrame:
@@ -52,10 +57,27 @@ def fit(  # type: ignore[misc]
         schema: A YAML file that states column kinds and risk columns.
         series: Whether `frame` holds the events `id, time, variable, value`.
         hours: The length of a series.
+        errors: "learn" if the stated errors may be wrong by a factor for each column.
+        blunders: Whether a few cells are plain wrong, with nothing to mark them.
+        weight: The column that says how many of the population a row stands for.
+        repeats: The column whose value is shared by the rows that measure one object.
+        ensemble: So many bootstrap fits put the model's own uncertainty into `denoise`.
         dry_run: Do not train, and return what was understood of each column.
         reading: For a file: `decimal`, `header_line`, `no_header`, `encoding` and `sheet`.
     """
-    cfg = configure(noise, seed, overrides, schema, series, hours)
+    cfg = configure(
+        noise,
+        seed,
+        overrides,
+        schema,
+        series,
+        hours,
+        errors=errors,
+        blunders=blunders,
+        weight=weight,
+        repeats=repeats,
+        ensemble=ensemble,
+    )
     table = frame_with_risks(frame, risk, **reading_in(cfg.data) | reading)
     pieces = config.build(cfg, rejoin=True, frame=table)
     return cast(OwnData, pieces.data).summary() if dry_run else learn(cfg, pieces)

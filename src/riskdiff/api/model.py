@@ -1,5 +1,6 @@
 """A trained model, in the user's own columns and units."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from itertools import count
 from os import PathLike
@@ -98,6 +99,12 @@ def denoise_parts(
     """Return `Model.denoise`'s rows in parts."""
     draws = None if draws is None else whole_number("draws", draws, 1)
     denoising = Denoising(_with_columns(saved.codec), saved.model, saved.sampler, frame)
+    if draws and draws > 1 and not saved.model.members and len(saved.codec.layout.shape) == 1:
+        warnings.warn(
+            "These draws leave out how uncertain the model itself is, so intervals for a mean or "
+            "a slope over many rows will be too narrow. For those, fit with --ensemble 10.",
+            stacklevel=3,
+        )
     return _seeded_parts(denoising.draws(draws) if draws else denoising.means(), seed, "denoise")
 
 

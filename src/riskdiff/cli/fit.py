@@ -24,6 +24,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--hours", type=float, help="the length of a series (default: 48)")
     parser.add_argument(
+        "--errors", choices=["stated", "learn"], help="learn a factor on each column's errors"
+    )
+    parser.add_argument("--blunders", action="store_true", help="a few cells are plain wrong")
+    parser.add_argument("--weight", metavar="COL", help="how many of the population a row is")
+    parser.add_argument("--repeats", metavar="COL", help="rows that share it measure one object")
+    parser.add_argument(
+        "--ensemble", type=int, metavar="M", help="bootstrap fits, for honest intervals in denoise"
+    )
+    parser.add_argument(
         "--dry-run",
         action="store_true",
         help="show what was understood and write the schema, without training",
@@ -32,13 +41,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from riskdiff.api.arguments import configure
+    from riskdiff.api.arguments import ErrorOptions, configure
     from riskdiff.tables.reader import read_table, reading_in
 
     if not (args.out or args.dry_run):
         raise InputError("Name the folder to save the model as, with --out.")
     # Before torch is imported, so that a mistake in an option or the file is reported at once.
-    cfg = configure(args.noise, args.seed, args.overrides, args.schema, args.series, args.hours)
+    errors = {name: getattr(args, name) for name in ErrorOptions.__annotations__}
+    cfg = configure(
+        args.noise, args.seed, args.overrides, args.schema, args.series, args.hours, **errors
+    )
     frame = read_table(args.table, **reading_in(cfg.data) | reading_in(vars(args)))
 
     from riskdiff import store

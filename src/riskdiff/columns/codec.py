@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from riskdiff.columns import evidence
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.measures import DateCoder, NumberCoder
 from riskdiff.columns.schema import Name
@@ -36,8 +37,10 @@ class Sheet(ABC):
     readings: Readings
 
     @abstractmethod
-    def estimates(self, centres: Values, deviations: Values) -> Iterator[pd.DataFrame]:
-        """Yield every row with its estimates and their standard deviations."""
+    def estimates(
+        self, centres: Values, deviations: Values, blunders: Values
+    ) -> Iterator[pd.DataFrame]:
+        """Yield every row with its estimates, their deviations and any chances of a blunder."""
 
     @abstractmethod
     def copies(self, rows: np.ndarray, draws: np.ndarray, values: Values) -> pd.DataFrame:
@@ -81,7 +84,8 @@ class ColumnCodec(ABC):
             gaps = np.isnan(values)[:, None] | (coded_risk > LARGEST_CELL)
             x[:, span] = np.where(gaps, 0, coded).reshape(x[:, span].shape)
             risk[:, span] = np.where(gaps, np.inf, coded_risk).reshape(x[:, span].shape)
-        return Batch(torch.from_numpy(x), torch.from_numpy(risk))
+        plain = Batch(torch.from_numpy(x), torch.from_numpy(risk))
+        return evidence.encode(columns, self.coders, self.spans, plain)
 
     def cells_of(self, x: Tensor, name: Name) -> np.ndarray:
         """Return one column's cells as its coder takes them, (values, width)."""

@@ -39,13 +39,9 @@ def infer_schema(frame: pd.DataFrame, stated: Schema | None = None) -> Schema:
         name = _in_table(column.name, frame)
         risk = column.risk and tuple(_in_table(source, frame) for source in column.risk)
         columns[name] = replace(column, name=name, risk=risk)
-    spare = {name for name, column in columns.items() if column.kind is None}
-    for name, column in columns.items():
-        if column.risk is None:
-            columns[name] = replace(column, risk=risks.conventional(name, spare))
-    holding_risk = {source for column in columns.values() for source in column.risk or ()}
-    data = [column for name, column in columns.items() if name not in holding_risk]
-    schema = Schema(tuple(_complete(column, frame) for column in data))
+    data, paired = risks.assign(frame, columns)
+    measured = risks.without_limits(frame, paired)
+    schema = Schema(tuple(_complete(column, measured) for column in data))
     if not schema.modelled:
         raise InputError(
             "No column is left to model: each is empty, an id or free text. "

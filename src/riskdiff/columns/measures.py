@@ -39,7 +39,10 @@ class NumberCoder:
             dtype = str(series.dtype)
         # Whole values in a column that is stated to be real are not rounded.
         decimals = count_decimals(sure, 1e-7 if dtype.lower() == "float32" else 1e-15) or None
-        scale = Scale.fit(values, risks, 0 if column.kind == "integer" else decimals)
+        scale = Scale.fit(
+            values, risks, 0 if column.kind == "integer" else decimals, column.log_scale
+        )
+        scale = scale.within(column.min, column.max)
 
         distinct, counts = np.unique(values, return_counts=True)
         few = len(distinct) <= MAX_GRID and counts.mean() >= 10

@@ -1,12 +1,14 @@
 """Where a cell's risk comes from."""
 
-from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells
-from riskdiff.columns.schema import MEASURED, Column, Name, Schema, find
+from riskdiff.columns import cells, limits, pairing
+from riskdiff.columns.pairing import Pairing, conventional
+from riskdiff.columns.scale import count_decimals
+from riskdiff.columns.schema import MEASURED, NUMBERS, Column, Name, find
 from riskdiff.errors import InputError
 
 
@@ -14,37 +16,98 @@ def error_name(name: Name) -> str:
     return f"{name}_err"
 
 
-def conventional(name: Name, names: Iterable[Name]) -> tuple[Name, ...]:
-    """Return `<name>_err`, or else the pair `_err1` and `_err2`, as far as they exist."""
-    present, stem = set(names), str(name)
-    for word in ("_err", "_Err", "_ERR"):
-        for ends in ([""], ["1", "2"]):
-            if found := tuple(stem + word + end for end in ends if stem + word + end in present):
-                return found
-    return ()
+def assign(frame: pd.DataFrame, columns: dict[Name, Column]) -> tuple[list[Column], Pairing]:
+    """Return the columns that are data, each with the source of its risks."""
+    for name, column in columns.items():
+        named = (
+            [other for other in frame.columns if str(other) == column.error] if column.error else []
+        )
+        column = replace(column, risk=tuple(named), error=None) if named else column
+        columns[name] = replace(column, kind="ignore") if column.role else column
+    spare = {name for name, column in columns.items() if column.kind is None}
+    paired = pairing.pair(frame, columns, spare)
+    data, spent = [], paired.spent
+    for name, column in columns.items():
+        sources = paired.risks[name]
+        missing = [*column.risk_missing, *(m for s in sources for m in columns[s].missing)]
+        if name not in spent:
+            data.append(replace(column, risk=sources, risk_missing=tuple(dict.fromkeys(missing))))
+    return data, paired
 
 
-def sources(frame: pd.DataFrame, schema: Schema) -> dict[Name, tuple[Name, ...]]:
-    """Return each modelled column's risk columns in a frame that may not be the training one."""
-    spare = set(frame.columns) - {column.name for column in schema.columns}
-    return {
-        column.name: tuple(name for name in column.risk or () if name in spare)
-        or conventional(column.name, spare)
-        for column in schema.modelled
-    }
-
-
-def stated(frame: pd.DataFrame, column: Column, names: tuple[Name, ...]) -> np.ndarray:
-    """Return a column's risks, with NaN where none is stated. A pair gives its mean magnitude."""
-    errors = pd.DataFrame(index=range(len(frame)), dtype=float)
-    for name in names:
-        errors[name] = values = cells.numbers(frame[name], column.missing)
+def widths(frame: pd.DataFrame, column: Column, names: tuple[Name, ...]) -> np.ndarray:
+    """Return the upper and lower errors in these columns, (2, rows). NaN is none."""
+    errors = np.full((2, len(frame)), np.nan)
+    for i, name in enumerate(names):
+        errors[i] = values = cells.numbers(frame[name], column.missing + column.risk_missing)
         if len(names) == 1:
-            cells.refuse(frame[name], values < 0, "is negative, and an error is a scale. Fix it.")
+            problem = "is negative, and an error is a scale. Fix it, or list it under `missing`."
+            cells.refuse(frame[name], values < 0, problem)
         if column.kind not in MEASURED:
             problem = f"is an error for {column.name!r}, a {column.kind}, which is exact or empty."
             cells.refuse(frame[name], np.abs(values) > 0, f"{problem} Remove it.")
-    return errors.abs().mean(axis=1).to_numpy(dtype=float)
+    return np.abs(np.where(np.isnan(errors), errors[::-1], errors))
+
+
+def scale(
+    frame: pd.DataFrame, column: Column, names: tuple[Name, ...], values: np.ndarray
+) -> np.ndarray:
+    """Return the stated scale of each of these values' noise, and NaN where there is none."""
+    risk = widths(frame, column, names).mean(axis=0)
+    if column.error is None:
+        return risk
+    relative, amount = column.error.endswith("%"), float(column.error.rstrip("% "))
+    if column.kind not in (NUMBERS if relative else MEASURED):
+        raise InputError(
+            f"Column {column.name!r} is a {column.kind}: it has no risk of {column.error}."
+        )
+    return np.where(np.isnan(risk), amount * (np.abs(values) / 100 if relative else 1), risk)
+
+
+def sides(frame: pd.DataFrame, column: Column, paired: Pairing) -> np.ndarray:
+    """Return 1 for an upper limit, −1 for a lower one, and 0 for a value."""
+    if column.name not in paired.flags:
+        return np.zeros(len(frame))
+    return np.nan_to_num(cells.numbers(frame[paired.flags[column.name]]))
+
+
+def stated(frame: pd.DataFrame, column: Column, names: tuple[Name, ...]) -> np.ndarray:
+    """Return one symmetric risk for each cell, and NaN where none is stated."""
+    values = np.zeros(len(frame))
+    if column.error and column.kind in NUMBERS:
+        values = cells.numbers(frame[find(column.name, frame.columns, "")], column.missing)
+    return scale(frame, column, names, values) * (column.risk_factor or 1)
+
+
+def of_limits(values: np.ndarray, risk: np.ndarray, side: np.ndarray) -> np.ndarray:
+    """Give each limit a risk, which only shows that it is no exact value."""
+    return np.where(side == 0, risk, np.nan_to_num(np.abs(values)) / 2 + 1e-30)
+
+
+def without_limits(frame: pd.DataFrame, paired: Pairing) -> pd.DataFrame:
+    measured = frame.copy(deep=False)
+    for name in paired.flags:
+        if (limited := sides(frame, Column(name), paired) != 0).any():
+            measured[name] = frame[name].mask(limited)
+    return measured
+
+
+def for_fitting(
+    frame: pd.DataFrame, column: Column, paired: Pairing
+) -> tuple[Column, pd.Series, np.ndarray]:
+    """Return the column, values and risks from which to learn a scale, precision and range."""
+    series, risk = (
+        frame[column.name],
+        np.nan_to_num(stated(frame, column, paired.risks[column.name])),
+    )
+    if not (side := sides(frame, column, paired)).any():
+        return column, series, risk
+    values = cells.numbers(series, column.missing)
+    likely, logarithm = limits.stand_ins(values, side)
+    column = replace(column, log_scale=logarithm)
+    decimals = count_decimals(values[(side == 0) & ~np.isnan(values)])
+    likely = likely if decimals is None else np.where(side == 0, values, likely.round(decimals))
+    return column, pd.Series(likely, series.index, name=series.name), of_limits(likely, risk, side)
 
 
 def attach(frame: pd.DataFrame, risk: pd.DataFrame | np.ndarray | None) -> pd.DataFrame:

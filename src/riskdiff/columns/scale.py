@@ -1,6 +1,6 @@
 """The scale, precision and support of one measured quantity."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -31,9 +31,11 @@ class Scale:
     decimals: int | None
 
     @classmethod
-    def fit(cls, values: np.ndarray, risks: np.ndarray, decimals: int | None) -> Self:
+    def fit(
+        cls, values: np.ndarray, risks: np.ndarray, decimals: int | None, log: bool = False
+    ) -> Self:
         """Learn from observed values, which may all be noisy, with heavy tails."""
-        pivot = _pivot(values, risks)
+        pivot = float(np.quantile(values[values > 0], 0.01) / 2) if log else _pivot(values, risks)
         warped = values if pivot is None else np.arcsinh(values / pivot)
         step = 0.0 if decimals is None else 10.0**-decimals
         spread = _spread(warped, risks == 0)
@@ -82,6 +84,11 @@ class Scale:
             warped = z * self.spread + self.centre
             values = warped if self.pivot is None else np.sinh(warped) * self.pivot
         return values.clip(-LARGEST, LARGEST)
+
+    def within(self, least: float | None, most: float | None) -> Self:
+        """Keep samples inside a stated support."""
+        low, high = np.clip([self.low, self.high], least, most).tolist()
+        return replace(self, low=low, high=high)
 
     def round(self, values: np.ndarray) -> np.ndarray:
         return values if self.decimals is None else rounded(values, self.decimals)

@@ -2,8 +2,10 @@
 
 import difflib
 import json
+import math
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,11 +14,16 @@ import yaml
 from riskdiff.columns import cells
 from riskdiff.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 KINDS = ("real", "integer", "category", "boolean", "date", "ignore")
-MEASURED = ("real", "integer", "date")
+NUMBERS = ("real", "integer")
+MEASURED = (*NUMBERS, "date")
 """The kinds whose cells can carry a risk."""
 DATE_KEYS = ("date_format", "time_zone", "first_year")
+ROLES = ("weight", "repeats")
+AMOUNT = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})? ?%?")
+RANGES = {"risk_factor": (1e-9, math.inf), "blunders": (0.0, 0.5)}
+RANGES |= dict.fromkeys(("min", "max"), (-math.inf, math.inf))
 
 Name = str | int
 
@@ -36,24 +43,56 @@ class Column:
     """The clock of times that are written with an offset: a zone's name, or one offset."""
     first_year: int | None = None
     """The earliest year that a year of two digits can mean."""
+    error: str | None = None
+    """One risk for all cells that state none, such as 0.2 or 5%. A file spells it `risk` too."""
+    risk_missing: tuple[str, ...] = ()
+    """More spellings of a gap in the columns that `risk` names."""
+    risk_factor: float | None = None
+    """The true errors over the stated ones."""
+    blunders: float | None = None
+    """The share of cells that are plain wrong."""
+    min: float | None = None
+    max: float | None = None
+    """The support of the true values."""
+    role: str | None = None
+    """Whether a column that is not modelled weights the rows, or names the repeated object."""
+    log_scale: bool = field(default=False, compare=False)
+    """Whether limits call for one. It is never written, since the coder keeps the scale."""
+
+    def with_risk(self, names: Iterable[Name]) -> Self:
+        return replace(self, risk=tuple(names) or None)
 
     def entry(self) -> dict[str, Any]:
-        fields = {"kind": self.kind, "risk": list(self.risk or ()), "missing": list(self.missing)}
-        fields |= {key: getattr(self, key) for key in DATE_KEYS}
-        return {key: value for key, value in fields.items() if value}
+        fields = {k: list(v) if isinstance(v, tuple) else v for k, v in vars(self).items()}
+        fields["risk"] = self.error or fields["risk"]
+        return {key: fields[key] for key in KEYS if fields[key] not in (None, [])}
 
     @classmethod
     def from_entry(cls, name: Name, entry: dict[str, Any]) -> Self:
-        keys = ("kind", "risk", "missing", *DATE_KEYS)
-        if not isinstance(entry, dict) or not entry.keys() <= set(keys):
-            raise InputError(f"column {name!r} must be a mapping with keys from {', '.join(keys)}.")
-        if entry.get("kind") not in (None, *KINDS):
-            raise InputError(f"the kind of column {name!r} must be one of {', '.join(KINDS)}.")
-        risk = _listed(entry["risk"]) if "risk" in entry else None
-        if len(risk or ()) > 2:
+        if not isinstance(entry, dict) or not entry.keys() <= set(KEYS):
+            raise InputError(f"column {name!r} must be a mapping with keys from {', '.join(KEYS)}.")
+        for key, options in (("kind", KINDS), ("role", ROLES)):
+            if entry.get(key) not in (None, *options):
+                raise InputError(
+                    f"the {key} of column {name!r} must be one of {', '.join(options)}."
+                )
+        fields = _date_keys(name, entry)
+        fields |= {key: entry.get(key) for key in ("kind", "role")}
+        if AMOUNT.fullmatch(str(entry.get("risk"))):
+            fields["error"] = str(entry["risk"])
+        elif "risk" in entry:
+            fields["risk"] = _listed(entry["risk"])
+        if len(fields.get("risk", ())) > 2:
             raise InputError(f"the risk of column {name!r} must be one column, or a pair.")
-        missing = tuple(map(str, _listed(entry.get("missing", ()))))
-        return cls(name, entry.get("kind"), risk, missing, **_date_keys(name, entry))
+        for key in ("missing", "risk_missing"):
+            fields[key] = tuple(map(str, _listed(entry.get(key, ()))))
+        fields |= {key: _number(name, key, entry[key]) for key in RANGES if key in entry}
+        if fields.get("min", -math.inf) >= fields.get("max", math.inf):
+            raise InputError(f"the min of column {name!r} must be under its max.")
+        return cls(name, **fields)
+
+
+KEYS = ("kind", "risk", "missing", *DATE_KEYS, "risk_missing", *RANGES, "role")
 
 
 @dataclass(frozen=True)
@@ -65,6 +104,15 @@ class Schema:
     @property
     def modelled(self) -> list[Column]:
         return [column for column in self.columns if column.kind != "ignore"]
+
+    def in_role(self, role: str) -> Name | None:
+        return next((column.name for column in self.columns if column.role == role), None)
+
+    def with_role(self, role: str, name: Name) -> Self:
+        """Make `name` the one column in this role."""
+        others = [column for column in self.columns if str(column.name) != str(name)]
+        others = [replace(c, role=None) if c.role == role else c for c in others]
+        return replace(self, columns=(*others, Column(name, "ignore", role=role)))
 
     def write(self, path: Path) -> None:
         content = {"format": FORMAT, "columns": {c.name: c.entry() for c in self.columns}}
@@ -79,7 +127,7 @@ class Schema:
             content = yaml.load(path.read_text(encoding="utf-8-sig"), yaml.BaseLoader)
             if not isinstance(content, dict) or not isinstance(content.get("columns"), dict):
                 raise InputError("it needs a mapping such as `columns: {age: {kind: integer}}`.")
-            if content.get("format", str(FORMAT)) != str(FORMAT):
+            if content.get("format", "1") not in ("1", str(FORMAT)):
                 raise InputError(f"its format is {content['format']}. Upgrade riskdiff.")
             return cls(tuple(Column.from_entry(*item) for item in content["columns"].items()))
         except (OSError, UnicodeError, yaml.YAMLError, InputError) as error:
@@ -106,6 +154,18 @@ def _date_keys(name: Name, entry: dict[str, Any]) -> dict[str, Any]:
     if not keys.get("first_year", "0").isdecimal():
         raise InputError(f"the first_year of column {name!r} must be a year, such as 1930.")
     return {key: int(text) if key == "first_year" else text for key, text in keys.items()}
+
+
+def _number(name: Name, key: str, text: Any) -> float:
+    low, high = RANGES[key]
+    try:
+        value = float(text)
+    except (TypeError, ValueError):
+        value = math.nan
+    if not (math.isfinite(value) and low <= value <= high):
+        span = f" from {low} to {high}" if math.isfinite(low) else ""
+        raise InputError(f"the {key} of column {name!r} must be a number{span}, not {text!r}.")
+    return value
 
 
 def _listed(value: Any) -> tuple[Name, ...]:

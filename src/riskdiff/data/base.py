@@ -1,6 +1,7 @@
 """What every datamodule shares: its splits, and batches drawn from tensors on the device."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from riskdiff.codec import Codec
 from riskdiff.columns.codec import Values
 from riskdiff.columns.schema import Name
 from riskdiff.observation.batch import Batch
+from riskdiff.observation.kinds import nearest_gaussian
 from riskdiff.seeds import mix, seeded
 
 LAST_PHASE = 0.5
@@ -130,9 +132,18 @@ class RiskData(LightningDataModule, ABC):
 
     def feed(self, method: Any) -> None:
         """Let `method` prepare the training rows, and serve those that it returns."""
-        rows = self.splits.train if method.sees_gaps else self.imputed_train
-        if self.rejoin and self.splits.validation.rows:
-            held_out = self.splits.validation if method.sees_gaps else self.imputed_validation
+
+        def seen(rows: Batch, filled: Batch) -> Batch:
+            return filled if method.sees_kinds else nearest_gaussian(rows.with_cells(*filled))
+
+        train, validation = self.splits.train, self.splits.validation
+        if train.kinds and not method.sees_kinds:
+            kinds = ", ".join(kind.name for kind in train.kinds)
+            note = f"{type(method).__name__} takes the nearest Gaussian in place of {kinds}."
+            warnings.warn(f"{note} The methods posterior and xd take them in full.", stacklevel=1)
+        rows = seen(train, train if method.sees_gaps else self.imputed_train)
+        if self.rejoin and validation.rows:
+            held_out = seen(validation, validation if method.sees_gaps else self.imputed_validation)
             self.serve(*method.prepare_phases(rows.join(held_out), held_out.rows))
         else:
             self.serve(method.prepare(rows))

@@ -1,7 +1,6 @@
 """A user's own table, with its gaps and error bars as they are."""
 
 import warnings
-from functools import cached_property
 from pathlib import Path
 from typing import cast
 
@@ -10,15 +9,16 @@ import pandas as pd
 
 from riskdiff.columns import cells
 from riskdiff.columns.codec import Readings
-from riskdiff.columns.kinds import infer_schema
 from riskdiff.columns.schema import MEASURED, Column, Name, Schema, find
 from riskdiff.columns.sizes import MIN_ROWS
 from riskdiff.data.base import Splits
+from riskdiff.data.error_model import ErrorModel
 from riskdiff.data.imputers import knn
 from riskdiff.data.own import OwnData
 from riskdiff.errors import InputError
 from riskdiff.observation.batch import Batch
-from riskdiff.seeds import mix
+from riskdiff.observation.noise import Gaussian, Noise
+from riskdiff.seeds import mix, seeded
 from riskdiff.tables.codec import TableCodec
 from riskdiff.tables.reader import read_table
 from riskdiff.tables.summary import summarise
@@ -48,6 +48,11 @@ class TableData(OwnData):
         encoding: str | None = None,
         sheet: str | int | None = None,
         target: Name | None = None,
+        errors: str = "stated",
+        blunders: bool = False,
+        weight: Name | None = None,
+        repeats: Name | None = None,
+        noise: Noise | None = None,
     ) -> None:
         super().__init__(batch_size, seed)
         self.shares = validation, reference
@@ -57,7 +62,9 @@ class TableData(OwnData):
             raise InputError("data=table needs a file: add data.path=table.csv.")
         self.stated = None if schema is None else Schema.read(Path(str(schema)))
         reading = decimal, header_line, no_header, encoding, sheet
-        self.frame = read_table(str(path), *reading) if frame is None else frame
+        frame = read_table(str(path), *reading) if frame is None else frame
+        self.error_model = ErrorModel(errors, blunders, weight, repeats, noise or Gaussian())
+        self.frame, self.schema = self.error_model.arrange(frame, self.stated)
         self.private = private
         self.target = target
         self.notes = []
@@ -67,14 +74,12 @@ class TableData(OwnData):
     def codec(self) -> TableCodec:
         return cast(TableCodec, self.splits.codec)
 
-    @cached_property
-    def schema(self) -> Schema:
-        return infer_schema(self.frame, self.stated)
-
     def split(self) -> Splits:
         parts = self._assign()
         train, validation, reference = (self.frame.iloc[part] for part in parts)
         learnt = self.frame.iloc[np.sort(np.concatenate(parts[:2]))] if self.rejoin else train
+        with seeded(self.seed, "errors"):
+            learnt, self.schema = self.error_model.learn(learnt, self.schema)
         codec = TableCodec.fit(learnt, self.schema)
         splits = Splits(codec, *(codec.encode(part) for part in (train, validation, reference)))
         target = list(codec.coders)[-1] if self.target is None else self.target

@@ -7,6 +7,7 @@ sampler resolves, lies beyond the training range or contradicts the model stands
 import warnings
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,14 +15,16 @@ import torch
 from torch import Tensor
 
 from riskdiff.columns.codec import ColumnCodec, Values
+from riskdiff.columns.evidence import Measurements
 from riskdiff.columns.measures import NumberCoder
 from riskdiff.columns.scale import mean_and_deviation, rounded
 from riskdiff.columns.schema import Name
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.inference import extrapolation
-from riskdiff.inference.measurements import BEYOND, RESOLUTION, respect
+from riskdiff.inference.measurements import BEYOND, RESOLUTION, confine, respect
 from riskdiff.models import GenerativeModel
 from riskdiff.observation.batch import Batch
+from riskdiff.observation.kinds import blunder_chance, described
 from riskdiff.seeds import seeded
 
 DRAWS_FOR_A_MEAN = 64
@@ -38,9 +41,17 @@ class Denoising:
     ) -> None:
         self.codec, self.model, self.sampler = codec, model, sampler
         self.sheet = codec.open(frame)
-        self.readings = self.sheet.readings
+        self.readings = Measurements.of(self.sheet.readings)
         self.numbers = {n: c for n, c in codec.coders.items() if isinstance(c, NumberCoder)}
         self.uncertain = {n: np.isnan(v) | (risk > 0) for n, (v, risk) in self.readings.items()}
+        self.blunders = {
+            name: np.zeros_like(self.readings[name][0])
+            for name, coder in self.numbers.items()
+            if coder.column.blunders
+        }
+        """The chance that each cell is a blunder, summed over the draws so far."""
+        self.uncertain |= {name: np.ones_like(self.uncertain[name]) for name in self.blunders}
+        self.bounds = {name: self.readings.bounds(coder) for name, coder in self.numbers.items()}
         self.todo = np.any([self._by_row(cells) for cells in self.uncertain.values()], axis=0)
         self.evidence, self.excess = self._familiar(
             codec.encode_values(self.readings, self.sheet.rows)
@@ -59,14 +70,18 @@ class Denoising:
         size = CELLS_AT_ONCE // (DRAWS_FOR_A_MEAN * self.codec.layout.cells) + 1
         for start in range(0, len(todo), size):
             rows = todo[start : start + size]
-            for name, values in self._draw(np.tile(rows, DRAWS_FOR_A_MEAN)).items():
+            copies = np.arange(DRAWS_FOR_A_MEAN).repeat(len(rows))
+            for name, values in self._draw(np.tile(rows, DRAWS_FOR_A_MEAN), copies).items():
                 drawn = values.reshape(DRAWS_FOR_A_MEAN, len(rows), *self.codec.extent)
                 if name in self.numbers:
                     centres[name][rows], deviations[name][rows] = self._moments(name, rows, drawn)
                 else:
                     centres[name][rows] = _mode(drawn)
         self._report(DRAWS_FOR_A_MEAN)
-        yield from self.sheet.estimates(centres, deviations)
+        chances = {
+            name: (total / DRAWS_FOR_A_MEAN).round(4) for name, total in self.blunders.items()
+        }
+        yield from self.sheet.estimates(centres, deviations, chances)
 
     def draws(self, count: int) -> Iterator[pd.DataFrame]:
         """Yield `count` complete copies of the frame, one after another, in parts."""
@@ -75,7 +90,7 @@ class Denoising:
             copies, rows = np.divmod(np.arange(start, min(start + size, total)), self.sheet.rows)
             values = {name: column[rows] for name, (column, _) in self.readings.items()}
             if (todo := self.todo[rows]).any():
-                for name, drawn in self._draw(rows[todo]).items():
+                for name, drawn in self._draw(rows[todo], copies[todo]).items():
                     values[name][todo] = drawn
             yield self.sheet.copies(rows, copies, values)
         self._report(count)
@@ -88,7 +103,7 @@ class Denoising:
             edges[:, self._value_cells(name)] = torch.from_numpy(ends).float()
         x, risk = evidence
         excess = x - x.clamp(*edges)
-        excess *= excess.abs() > BEYOND * risk
+        excess *= (excess.abs() > BEYOND * risk) & ~described(evidence)
         if self.model.noise.heavy_tailed:
             excess *= risk == 0
         excess *= excess.abs().amax(dim=1, keepdim=True) > FAR
@@ -96,10 +111,11 @@ class Denoising:
             x - excess, risk.where(risk == 0, risk.clamp(RESOLUTION))
         ), excess
 
-    def _draw(self, rows: np.ndarray) -> Values:
+    def _draw(self, rows: np.ndarray, copies: np.ndarray) -> Values:
         """Draw once for each row."""
         evidence = self.evidence.take(torch.from_numpy(rows))
-        x = self.model.sample_given(self.sampler, evidence).double()
+        x = self._sample(evidence, torch.from_numpy(copies))
+        chance, x = blunder_chance(evidence, self.model.noise, x), x.double()
         if (far := self.extrapolated[rows]).any():
             chosen = torch.from_numpy(far)
             shift = extrapolation.extrapolate(
@@ -112,6 +128,9 @@ class Denoising:
             values, risks = values[rows], risks[rows]
             if name in self.numbers:
                 cells = x[:, self._value_cells(name)].numpy().reshape(values.shape)
+                detail = self.readings.details[name].take(rows)
+                wrong = self._draw_blunders(name, rows, chance)
+                values = np.where(wrong | (detail.side != 0), np.nan, values)
                 drawn[name], missed = respect(
                     self.numbers[name],
                     self.model.noise,
@@ -120,11 +139,30 @@ class Denoising:
                     values,
                     risks,
                     far.reshape(-1, *self._to_cells),
+                    detail.skew,
                 )
+                ends = (end[rows] for end in self.bounds[name])
+                drawn[name] = confine(self.numbers[name], cells, drawn[name], *ends)
                 contradicted |= self._by_row(missed)
-            drawn[name] = np.where(self.uncertain[name][rows], drawn[name], values)
+            drawn[name] = np.where(np.isnan(values) | (risks > 0), drawn[name], values)
         np.add.at(self.contradictions, rows, contradicted)
         return drawn
+
+    def _sample(self, evidence: Batch, copies: Tensor) -> Tensor:
+        """With an ensemble, all the rows of one copy come from one member."""
+        members: list[Any] = list(getattr(self.model, "members", ())) or [self.model]
+        x = torch.empty_like(evidence.x)
+        for i, member in enumerate(members):
+            at = copies % len(members) == i
+            x[at] = member.sample_given(self.sampler, evidence.take(at))
+        return x
+
+    def _draw_blunders(self, name: Name, rows: np.ndarray, chance: Tensor) -> np.ndarray | bool:
+        if name not in self.blunders:
+            return False
+        chance = chance[:, self._value_cells(name)].reshape(len(rows), *self.codec.extent)
+        np.add.at(self.blunders[name], rows, chance.numpy())
+        return (torch.rand_like(chance) < chance).numpy()
 
     def _moments(self, name: Name, rows: np.ndarray, drawn: np.ndarray) -> np.ndarray:
         """Return the mean and the standard deviation of each cell's draws."""

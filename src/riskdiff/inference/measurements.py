@@ -1,6 +1,7 @@
 """The training range and precision shape a draw, but never override a measurement."""
 
 import numpy as np
+import torch
 
 from riskdiff.columns.measures import NumberCoder
 from riskdiff.observation.noise import Noise
@@ -23,10 +24,12 @@ def respect(
     values: np.ndarray,
     risks: np.ndarray,
     extrapolated: np.ndarray,
+    skew: np.ndarray | float = 0.0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return one column's draws in its own units, and which of them contradicted a measurement.
 
-    `cells` are the model's draws, and `valid` the same as a sample would have them.
+    `cells` are the model's draws, and `valid` the same as a sample would have them. An error is
+    1 + `skew` times its risk above the value, and 1 − `skew` times below.
     """
     scale, unrounded = coder.scale, coder.off_step(values, risks)
     risks = risks / coder.risk_unit
@@ -41,10 +44,21 @@ def respect(
         stands = fine & (abs(cells - scale.encode(values)) < THROWN)
     else:
         beyond = (values - BEYOND * risks > scale.high) | (values + BEYOND * risks < scale.low)
-        missed = abs(drawn - values) > CONTRADICTED * noise.coefficient(1) ** 0.5 * risks
+        reach = CONTRADICTED * noise.coefficient(1) ** 0.5 * risks
+        missed = abs(drawn - values - skew * reach) > reach
         stands = beyond | missed | (fine & ~coder.is_atom(drawn))
         contradicted = missed & ~fine & ~unrounded & (risks > 0)
-    measured = values + risks * noise.sample(values.shape).numpy()
+    side = np.where(2 * torch.rand(values.shape).numpy() < 1 + skew, 1, -1)
+    measured = values + risks * (side + skew) * noise.sample(values.shape).abs().numpy()
     drawn = np.where(stands, np.where(unrounded, measured, scale.round(measured)), drawn)
     negative = values + BEYOND * risks < 0
     return np.where((scale.low < 0) | negative, drawn, drawn.clip(min=0)) + 0.0, contradicted
+
+
+def confine(
+    coder: NumberCoder, cells: np.ndarray, drawn: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """Undo any rounding, or clipping to the training range, that took a draw past a limit."""
+    raw = coder.scale.invert(cells)
+    raw = raw.round() if coder.column.kind == "integer" else raw
+    return np.where((drawn < low) | (drawn > high), raw.clip(low, high), drawn)

@@ -45,6 +45,9 @@ class Method(LightningModule, ABC):
     sees_gaps = False
     """Whether it trains on gaps themselves, or on an imputer's guesses and their risks."""
 
+    sees_kinds = False
+    """Whether it takes limits, weights and the like, or only each cell's nearest Gaussian."""
+
     learnt_score, score, score_given, denoise = OfModel(), OfModel(), OfModel(), OfModel()
     solve, draw, draw_given, sample, sample_given = (OfModel() for _ in range(5))
 

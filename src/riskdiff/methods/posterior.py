@@ -9,7 +9,7 @@ from riskdiff.diffusion.score import EXACT
 from riskdiff.errors import InputError
 from riskdiff.methods.diffusion import Diffusion
 from riskdiff.models import AmortisedModel, GenerativeModel
-from riskdiff.observation.batch import Batch
+from riskdiff.observation import Batch, Evidence
 from riskdiff.observation.noise import Gaussian
 
 LOG_SIGMA_MEAN, LOG_SIGMA_STD = -1.2, 1.3
@@ -32,7 +32,7 @@ class Posterior(Diffusion):
     The network takes a noise level for each cell, so it also denoises given any evidence.
     """
 
-    sees_gaps = True
+    sees_gaps = sees_kinds = True
     model: AmortisedModel
     inputs = 3
     sigmas: Tensor
@@ -75,7 +75,7 @@ class Posterior(Diffusion):
         if not damaged.any():
             if not isinstance(self.noise, Gaussian):  # `score_given` needs it for new rows.
                 self.model.mixture.fit(rows, self.noise, self.mixture_steps)
-            return super().prepare(rows)
+            return rows.with_cells(*super().prepare(rows))
         risk = rows.risk[torch.randperm(rows.rows)[:4000]]
         for mean, sigma in zip(self.mean_trust, self.sigmas, strict=True):
             mean.copy_(self.trust(risk, sigma).mean(dim=0).clamp(min=LEAST_MEAN_TRUST))
@@ -88,7 +88,9 @@ class Posterior(Diffusion):
                 clean = self.model.mixture.posterior(seen, self.noise, clean)
                 copy[damaged] = clean
                 self._snap_categories(copy, rows)
-        return Batch(super().prepare(Batch.exact(x.flatten(0, 1))).x, rows.risk.repeat(copies, 1))
+        drawn = super().prepare(Batch.exact(x.flatten(0, 1))).x
+        weight = None if rows.weight is None else rows.weight.repeat(copies)
+        return Evidence(drawn, rows.risk.repeat(copies, 1), (), weight)
 
     def prepare_phases(self, rows: Batch, held_out: int) -> tuple[Batch, Batch]:
         """The mixtures are fitted once, to all the rows."""
@@ -110,6 +112,8 @@ class Posterior(Diffusion):
         )
         mean_trust = self.mean_trust[torch.bucketize(sigma[:, 0], self.sigmas[:-1])]
         weight = self.trust(batch.risk, sigma) / mean_trust
+        if batch.weight is not None:
+            weight = weight * (batch.weight / batch.weight.mean())[:, None]
         return (weight * (1 + sigma**-2) * error**2).mean()
 
     def trust(self, risk: Tensor, sigma: Tensor) -> Tensor:

@@ -5,7 +5,9 @@ import torch
 from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import InputError
 from riskdiff.methods.base import Method
-from riskdiff.mixtures import deconvolution, gibbs
+from riskdiff.methods.bootstrap import ensemble_size, replicates
+from riskdiff.mixtures import deconvolution, gibbs, marginal
+from riskdiff.mixtures.factors import FactorAnalysers
 from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.models import MixtureModel
 from riskdiff.observation.batch import Batch, Layout
@@ -22,7 +24,7 @@ MOST_WORK = 2e9
 class XD(Method):
     """Extreme deconvolution. Components are doubled for as long as held-out rows grow likelier."""
 
-    sees_gaps = True
+    sees_gaps = sees_kinds = True
     model: MixtureModel
 
     def __init__(
@@ -32,12 +34,14 @@ class XD(Method):
         noise: Noise,
         max_components: int | None = None,
         iterations: int = 40,
+        ensemble: int | None = None,
     ) -> None:
         super().__init__(layout, sde, noise)
         if iterations < 1 or (max_components is not None and max_components < 1):
             raise InputError("method.max_components and method.iterations must be at least 1.")
         self.max_components = max_components
         self.iterations = iterations
+        self.ensemble = ensemble_size(ensemble)
         self.hold(MixtureModel(layout, sde, noise))
 
     def prepare(self, rows: Batch) -> Batch:
@@ -54,6 +58,10 @@ class XD(Method):
                 break
             best, best_score = wider, score
         self.model.keep(self._em(best, used, self.iterations // 2))
+        del self.model.members[:]
+        for replicate in replicates(used, self.ensemble):
+            self.model.members.append(member := self.model.new_member())
+            member.keep(self._em(self.model.mixture, replicate, self.iterations // 2))
         self.facts["components"] = len(self.model.weights)
         return super().prepare(rows)
 
@@ -75,8 +83,16 @@ class XD(Method):
         return mixture
 
     def _log_likelihood(self, mixture: GaussianMixture, rows: Batch) -> float:
+        if rows.kinds:
+            parts = rows.chunks(gibbs.rows_at_once(mixture))
+            each = torch.cat(
+                [
+                    marginal.log_likelihood(FactorAnalysers.of(mixture, p.rows), p, self.noise)
+                    for p in parts
+                ]
+            )
+        else:
+            each = deconvolution.log_likelihood(mixture, self.model.gaussian_view(mixture, rows))
         return (
-            deconvolution.log_likelihood(mixture, self.model.gaussian_view(mixture, rows))
-            .mean()
-            .item()
+            (each * (1 if rows.weight is None else rows.weight / rows.weight.mean())).mean().item()
         )

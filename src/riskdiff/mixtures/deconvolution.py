@@ -36,9 +36,10 @@ def em_step(mixture: GaussianMixture, rows: Batch) -> GaussianMixture:
     _, means, covariances = mixture
     count, first = torch.zeros_like(mixture.weights), torch.zeros_like(means)
     second = torch.zeros_like(covariances)
+    unit = 1 if rows.weight is None else rows.weight.mean()
     for chunk in _chunks(mixture, rows):
         log_joint, precision, pull = _expect(mixture, chunk)
-        share = log_joint.softmax(dim=0) * (1 if chunk.weight is None else chunk.weight)
+        share = log_joint.softmax(dim=0) * (1 if chunk.weight is None else chunk.weight / unit)
         weighted = share[..., None] * pull
         count += share.sum(dim=1)
         first += weighted.sum(dim=1)
@@ -84,7 +85,7 @@ def draw_clean(mixture: GaussianMixture, rows: Batch) -> Tensor:
         risk, shared = split_errors(chunk)
         noise = risk.nan_to_num(posinf=0) * torch.randn_like(prior)
         if shared is not None:
-            noise += (shared @ torch.randn_like(prior)[..., None])[..., 0]
+            noise += (shared * torch.randn_like(shared[:, :1])).sum(dim=2)
         pull = precision[k, torch.arange(chunk.rows)] @ (chunk.x - prior - noise)[..., None]
         drawn.append(prior + (mixture.covariances[k] @ pull)[..., 0])
     return torch.cat(drawn)

@@ -63,9 +63,20 @@ class FactorAnalysers(NamedTuple):
     def log_likelihood(self, rows: Batch) -> Tensor:
         return self.log_joint(rows).logsumexp(dim=0)
 
+    def log_volume(self) -> Tensor:
+        """Return half the log-determinant of a component's covariance, on average over the rows."""
+        scaled = (self.loading / self.psi.sqrt()[..., None]).double()
+        root = torch.linalg.cholesky_ex(
+            torch.eye(scaled.shape[2]).to(scaled) + scaled.mT @ scaled
+        ).L
+        each = root.diagonal(dim1=1, dim2=2).log().sum(dim=1) + self.psi.log().sum(dim=1) / 2
+        return each.to(self.psi) @ self.log_weight.detach().exp().mean(dim=1)
+
     def choose(self, rows: Batch) -> "FactorAnalysers":
         """Draw each row's component from its posterior."""
-        k = torch.multinomial(self.log_joint(rows).softmax(dim=0).T, 1)[:, 0]
+        return self.select(torch.multinomial(self.log_joint(rows).softmax(dim=0).T, 1)[:, 0])
+
+    def select(self, k: Tensor) -> "FactorAnalysers":
         log_weight = self.log_weight.gather(0, k[None])[0]
         return FactorAnalysers(log_weight, *(field.index_select(0, k) for field in self[1:]))
 
@@ -75,7 +86,9 @@ class FactorAnalysers(NamedTuple):
         By Fisher's identity the first has the gradient of the marginal likelihood.
         """
         loading, risk = self.with_errors(rows)
-        precision, offset = 1 / (self.psi + risk**2), rows.x - self.mean
+        # Written so that a gap's infinite risk leaves a gradient with respect to risks finite.
+        precision = ~rows.gaps / (self.psi + risk.masked_fill(rows.gaps, 1) ** 2)
+        offset = rows.x - self.mean
         with torch.no_grad():
             z, spread = (part.to(offset) for part in _factors_given(loading, precision, offset))
             drawn, own = z + spread @ torch.randn_like(z), self.loading.shape[2]

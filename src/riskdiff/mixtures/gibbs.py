@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from riskdiff.errors import InputError
 from riskdiff.mixtures.factors import FactorAnalysers, Latent
 from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.observation.batch import Batch
@@ -29,6 +30,7 @@ USUAL = 4.0
 class State(NamedTuple):
     seen: Batch
     """The Gaussian view."""
+    component: FactorAnalysers
     log_likelihood: Tensor
     """Of the view and the component. Its gradient estimates that of the evidence's likelihood."""
     clean: Tensor
@@ -54,11 +56,15 @@ def run(mixture: FactorAnalysers, rows: Batch, noise: Noise, clean: Tensor | Non
     return state
 
 
+def rows_at_once(mixture: GaussianMixture) -> int:
+    return max(32, 2**22 // mixture.covariances.numel())
+
+
 def view(mixture: GaussianMixture, rows: Batch, noise: Noise, clean: Tensor | None = None) -> Batch:
     """Draw a Gaussian view of the evidence, under components with full covariances."""
     if is_gaussian(rows, noise):
         return rows
-    size, views = max(32, 2**22 // mixture.covariances.numel()), []
+    size, views = rows_at_once(mixture), []
     for i, part in enumerate(rows.chunks(size)):
         start = None if clean is None else clean[i * size : (i + 1) * size]
         views.append(run(FactorAnalysers.of(mixture, part.rows), part, noise, start).seen)
@@ -67,9 +73,12 @@ def view(mixture: GaussianMixture, rows: Batch, noise: Noise, clean: Tensor | No
 
 def sweep(mixture: FactorAnalysers, rows: Batch, noise: Noise, clean: Tensor) -> State:
     correlated = tuple(kind for kind in rows.kinds if isinstance(kind, Correlated))
+    if correlated and not isinstance(noise, Gaussian):
+        raise InputError("Correlated errors are Gaussian. Drop --noise, or the _corr columns.")
     if len(correlated) == len(rows.kinds) and hasattr(noise, "variance_given"):
         seen: Batch = Evidence(*as_gaussian(rows, clean, noise), correlated, rows.weight)
-        return State(seen, *mixture.choose(seen).condition(seen))
+        component = mixture.choose(seen)
+        return State(seen, component, *component.condition(seen))
     cells = Likelihood.of(rows, noise)
     seen = Evidence(*cells.given(clean), correlated, rows.weight)
     if cells.x.shape[2] > 1:
@@ -82,7 +91,7 @@ def sweep(mixture: FactorAnalysers, rows: Batch, noise: Noise, clean: Tensor) ->
         seen = seen.fixed(cells.bounded, free.where(inside, clean))
     component = mixture.choose(seen)
     seen = _loosen(component, seen, cells)
-    return State(seen, *component.condition(seen))
+    return State(seen, component, *component.condition(seen))
 
 
 def as_gaussian(rows: Batch, clean: Tensor, noise: Noise) -> Batch:
@@ -110,8 +119,7 @@ def _loosen(component: FactorAnalysers, seen: Batch, cells: Likelihood) -> Batch
     Each is drawn given the row's other cells, with its own value and the factors integrated out.
     """
     risk, _ = split_errors(seen)
-    several_terms = cells.log_weight[..., 1:].isfinite().any(dim=2)
-    stuck = (cells.bounded | several_terms) & (risk == seen.risk)
+    stuck = (cells.bounded | cells.several_terms) & (risk == seen.risk)
     most = int(stuck.sum(dim=1).max())
     if not most:
         return seen

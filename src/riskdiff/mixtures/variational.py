@@ -18,12 +18,21 @@ import torch
 from torch import Tensor, nn
 
 from riskdiff.mixtures import gibbs
+from riskdiff.mixtures.calibration import Calibration
 from riskdiff.mixtures.factors import FactorAnalysers
 from riskdiff.observation.batch import Batch
 from riskdiff.observation.kinds import Limits
 from riskdiff.observation.noise import Noise
 
 PSI_FLOOR = 1e-4
+SPREAD_PRIOR = 2.0
+"""A flat prior on each variance. Where noise swamps one, the likeliest value would often be 0."""
+MOST_ROWS_FOR_INFORMATION = 5000
+
+
+def mixture_sizes(cells: int, components: int | None, factors: int | None) -> dict[str, int]:
+    factors = min(cells, factors or max(16, round(3 * math.sqrt(cells))))
+    return {"components": components or max(4, min(32, 192 // factors)), "factors": factors}
 
 
 class Uncertain(nn.Module):
@@ -94,7 +103,9 @@ class VariationalMixture(nn.Module):
             seen.x[at], seen.risk[at], clean[at] = *state.seen, state.clean
         return seen, clean
 
-    def fit(self, rows: Batch, noise: Noise, steps: int) -> Tensor:
+    def fit(
+        self, rows: Batch, noise: Noise, steps: int, errors: Calibration | None = None
+    ) -> Tensor:
         """Maximise the evidence bound from a new start, and return a guess at each clean row."""
         clean = gibbs.first_guess(rows, noise)
         self.load_state_dict(self._unfitted)
@@ -108,12 +119,28 @@ class VariationalMixture(nn.Module):
             if isinstance(kind, Limits):
                 # A cell is a limit because of its value, which the likelihood already tells.
                 self.damage_spread[(kind.measured == 0).any(dim=0)] = 1e9
+        return self.refit(rows, noise, steps, clean, errors)
+
+    def refit(
+        self,
+        rows: Batch,
+        noise: Noise,
+        steps: int,
+        clean: Tensor,
+        errors: Calibration | None = None,
+    ) -> Tensor:
+        """Go on from the present parameters and these guesses at the clean rows."""
+        clean = clean.clone()
         weight = torch.ones_like(clean[:, 0]) if rows.weight is None else rows.weight
         weight = weight / weight.mean()
         effective_rows = rows.rows / weight.square().mean()
         self.requires_grad_(True)
         others = [part for part in self.parameters() if part is not self.axes]
         groups = [{"params": others, "lr": 0.03}, {"params": [self.axes], "lr": 0.01}]
+        if errors is not None:
+            groups.append(
+                {"params": [p for p in errors.parameters() if p.requires_grad], "lr": 0.03}
+            )
         adam = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
         schedule = torch.optim.lr_scheduler.LambdaLR(
             adam, lambda step: min((step + 1) / 30, 1, 2 * (1 - step / max(steps, 1)))
@@ -121,19 +148,36 @@ class VariationalMixture(nn.Module):
         for _ in range(steps):
             chosen = torch.randint(rows.rows, (self.batch,)).unique()
             batch = rows.take(chosen)
-            state = gibbs.sweep(self(batch.risk), batch, noise, clean[chosen])
-            clean[chosen] = state.clean
+            drawn = self(batch.risk)
+            batch = batch if errors is None else errors(batch)
+            state = gibbs.sweep(drawn, batch, noise, clean[chosen])
+            clean[chosen], log_likelihood = state.clean, state.log_likelihood
             uncertain = (self.place, self.shape, self.unique, self.leaning)
             divergence = sum(part.divergence() for part in uncertain)
+            divergence -= SPREAD_PRIOR * drawn.log_volume()
+            if errors is not None:
+                log_likelihood = log_likelihood + errors.log_likelihood(batch, state)
+                divergence += errors.divergence()
             adam.zero_grad()
-            (
-                divergence / effective_rows - (weight[chosen] * state.log_likelihood).mean()
-            ).backward()
+            (divergence / effective_rows - (weight[chosen] * log_likelihood).mean()).backward()
             nn.utils.clip_grad_norm_(self.parameters(), 5)
             adam.step()
             schedule.step()
         self.requires_grad_(False).zero_grad()
         return clean
+
+    def calibrate(
+        self, rows: Batch, noise: Noise, steps: int, errors: Calibration
+    ) -> tuple[Tensor, Tensor]:
+        """Fit together with `errors`. Also return the standard error of each log factor."""
+        clean = self.fit(rows, noise, steps, errors)
+        some = torch.randperm(rows.rows)[
+            : min(MOST_ROWS_FOR_INFORMATION, 2**24 // self.axes.numel())
+        ]
+        mixture = self(rows.risk[some])
+        state = gibbs.sweep(mixture, errors(rows.take(some)), noise, clean[some])
+        chosen = state.component.mean.unique(dim=0, return_inverse=True)[1]
+        return clean, errors.information(state, chosen).rsqrt()
 
     def _start_from(self, rows: Batch) -> None:
         """Take the principal axes for the basis, and put each component on a random row."""

@@ -1,20 +1,15 @@
 """A denoiser with a noise level for each cell, which therefore needs no guide to take evidence."""
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from riskdiff.diffusion.samplers import Sampler
 from riskdiff.diffusion.score import Score, bounded, score_from_denoiser
-from riskdiff.mixtures.variational import VariationalMixture
+from riskdiff.mixtures.variational import VariationalMixture, mixture_sizes
 from riskdiff.models.score import ScoreModel
-from riskdiff.observation.batch import Batch
-
-
-def mixture_sizes(cells: int, components: int | None, factors: int | None) -> dict[str, int]:
-    factors = min(cells, factors or max(16, round(3 * math.sqrt(cells))))
-    return {"components": components or max(4, min(32, 192 // factors)), "factors": factors}
+from riskdiff.observation.batch import Batch, Bounds
 
 
 class AmortisedModel(ScoreModel):
@@ -42,6 +37,14 @@ class AmortisedModel(ScoreModel):
     def learnt_score(self) -> Score:
         nothing = torch.zeros_like(self.low)
         return score_from_denoiser(self.denoise, self.sde, Batch(nothing, nothing + torch.inf))
+
+    def draw_given(self, sampler: Sampler, evidence: Batch, bounds: Bounds | None) -> Tensor:
+        if not evidence.kinds or bounds is not None:
+            return super().draw_given(sampler, evidence, bounds)
+        seen, _ = self.mixture.infer(evidence, self.noise)
+        score = score_from_denoiser(self.denoise, self.sde, seen)
+        drawn = self.solve(sampler, bounded(score, self.sde, self.bounds_given(seen)), seen.rows)
+        return seen.x.where(seen.risk == 0, drawn)
 
     def score_given(self, evidence: Batch) -> Score:
         seen, _ = self.mixture.infer(evidence, self.noise)

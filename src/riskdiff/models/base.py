@@ -29,11 +29,18 @@ class GenerativeModel(nn.Module):
         self.noise = noise
         self.sizes: dict[str, Any] = {}
         """The arguments that were left to a default rule, as the rule settled them."""
+        self.members = nn.ModuleList()
+        """Bootstrap fits, which differ as far as the model itself is uncertain."""
+        self.register_load_state_dict_pre_hook(_make_members)
         self.register_buffer("anchor", torch.empty(0), persistent=False)
 
     @property
     def device(self) -> torch.device:
         return self.anchor.device
+
+    def new_member(self) -> "GenerativeModel":
+        """Return a copy of what a member of the ensemble draws with."""
+        raise NotImplementedError
 
     def score(self) -> Score:
         """The score to sample clean rows with."""
@@ -77,3 +84,10 @@ class GenerativeModel(nn.Module):
         if not x.isfinite().all():
             raise DivergedError("Sampling gave values that are not finite. Try more sampler.steps.")
         return x
+
+
+def _make_members(model: GenerativeModel, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """A stored model brings its own number of members."""
+    start = f"{prefix}members."
+    stored = {key.removeprefix(start).split(".")[0] for key in state if key.startswith(start)}
+    model.members.extend(model.new_member() for _ in range(len(stored) - len(model.members)))

@@ -31,6 +31,9 @@ class MixtureModel(GenerativeModel):
     def mixture(self) -> GaussianMixture:
         return GaussianMixture(self.weights, self.means, self.covariances)
 
+    def new_member(self) -> "MixtureModel":
+        return MixtureModel(self.layout, self.sde, self.noise)
+
     def score(self) -> Score:
         return self.mixture.score(self.sde)
 

@@ -68,7 +68,8 @@ class Batch(NamedTuple):
         return self.map(lambda field: field.repeat(times, *[1] * (field.ndim - 1)))
 
     def join(self, other: "Batch") -> "Batch":
-        """Append rows. Rows with kinds of error or weights can follow only `Evidence`."""
+        if other.kinds and not self.kinds:
+            return other.take(slice(0)).join(self).join(other)
         return Batch(torch.cat([self.x, other.x]), torch.cat([self.risk, other.risk]))
 
     def chunks(self, rows: int) -> list["Batch"]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Kind(ABC):
     """A kind of error. Each field is a float tensor that starts with (rows, cells)."""
+
+    name: ClassVar[str]
 
     @abstractmethod
     def refine(self, cells: "Likelihood", noise: Noise) -> "Likelihood":

@@ -12,6 +12,7 @@ from riskdiff.observation.evidence import Kind
 from riskdiff.observation.likelihood import Likelihood
 from riskdiff.observation.noise import Noise
 
+COPIES = 4
 BLUNDER_SCALE = 1.5
 """A blunder follows a Cauchy law of this scale: it is often a usual value, and may be any."""
 
@@ -23,6 +24,7 @@ class Lopsided(Kind):
     Both are 0 in a cell whose error is symmetric.
     """
 
+    name = "lopsided errors"
     value: Tensor
     up: Tensor
     down: Tensor
@@ -43,6 +45,7 @@ class Correlated(Kind):
     A cell whose error is independent has a row of zeros in `root`.
     """
 
+    name = "correlated errors"
     root: Tensor
 
     def refine(self, cells: Likelihood, noise: Noise) -> Likelihood:
@@ -54,6 +57,7 @@ class Correlated(Kind):
 class Limits(Kind):
     """The truth lies from `low` to `high`. Where `measured` is 0, nothing else is known of it."""
 
+    name = "limits"
     low: Tensor
     high: Tensor
     measured: Tensor
@@ -76,6 +80,7 @@ class Blunders(Kind):
     column's precision over √2π, which turns a density into the probability of one value.
     """
 
+    name = "blunders"
     value: Tensor
     rate: Tensor
     exact: Tensor
@@ -99,3 +104,47 @@ def split_errors(rows: Batch) -> tuple[Tensor, Tensor | None]:
             shared = rows.risk.nan_to_num(posinf=0)[..., None] * kind.root
             return rows.risk.masked_fill(shared.any(dim=2), 0), shared
     return rows.risk, None
+
+
+def nearest_gaussian(rows: Batch) -> Batch:
+    """Return plain rows, in which any weighted row recurs in proportion to its weight."""
+    plain = Batch(*rows)
+    for kind in rows.kinds:
+        if isinstance(kind, Blunders):
+            plain = plain.fixed(kind.exact > 0, plain.x)
+    if rows.weight is None:
+        return plain
+    due = (rows.weight.double() * COPIES / rows.weight.mean()).cumsum(dim=0).round().long()
+    return plain.take(torch.repeat_interleave(due.diff(prepend=due.new_zeros(1))))
+
+
+def stated_noise(rows: Batch) -> Tensor:
+    """Mark the cells that are measurements with an error."""
+    noisy = (rows.risk > 0) & ~rows.gaps
+    for kind in rows.kinds:
+        if isinstance(kind, Limits):
+            noisy &= kind.measured > 0
+        if isinstance(kind, Blunders):
+            noisy &= kind.exact == 0
+    return noisy
+
+
+def blunder_chance(rows: Batch, noise: Noise, clean: Tensor) -> Tensor:
+    """Return the probability that each cell is a blunder, if these are the true values."""
+    if not any(isinstance(kind, Blunders) for kind in rows.kinds):
+        return torch.zeros_like(clean)
+    terms = Likelihood.of(rows, noise).log_terms(clean, (1e-6 * (1 + clean.abs())) ** 2)
+    return terms.softmax(dim=-1)[..., -1]
+
+
+def described(rows: Batch) -> Tensor:
+    """Mark the cells whose likelihood a kind holds itself, so that moving `x` would not move it."""
+    marked = torch.zeros_like(rows.gaps)
+    for kind in rows.kinds:
+        if isinstance(kind, Lopsided):
+            marked |= kind.up + kind.down > 0
+        if isinstance(kind, Limits):
+            marked |= kind.low.isfinite() | kind.high.isfinite()
+        if isinstance(kind, Blunders):
+            marked |= kind.rate > 0
+    return marked

@@ -48,6 +48,10 @@ class Likelihood(NamedTuple):
     def bounded(self) -> Tensor:
         return self.low.isfinite() | self.high.isfinite()
 
+    @property
+    def several_terms(self) -> Tensor:
+        return self.log_weight[..., 1:].isfinite().any(dim=-1)
+
     def replaced(self, mask: Tensor, log_weight: Tensor, x: Tensor, risk: Tensor) -> "Likelihood":
         """Give the cells in `mask` other terms."""
         terms = max(x.shape[-1], self.x.shape[-1])

@@ -7,7 +7,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells, risks
+from riskdiff.columns import cells, pairing, risks
 from riskdiff.columns.schema import Column
 from riskdiff.errors import InputError
 
@@ -35,7 +35,7 @@ def read_events(frame: pd.DataFrame) -> pd.DataFrame:
     for name in ("time", "variable"):
         empty = read & events[name].isna()
         cells.refuse(given[name], empty, f"is empty, and a reading needs its {name}. Fill it in.")
-    errors = risks.stated(given, Column("value", "real"), risks.conventional("value", given))
+    errors = risks.stated(given, Column("value", "real"), pairing.conventional("value", given))
     events["value_err"] = np.nan_to_num(errors)  # as in a table, no stated error means exact
     return events.reset_index(drop=True)
 

@@ -19,12 +19,16 @@ class SeriesSheet(Sheet):
         self.names = [str(name) for name in readings]
         self.cells = len(readings) * clock.steps
 
-    def estimates(self, centres: Values, deviations: Values) -> Iterator[pd.DataFrame]:
+    def estimates(
+        self, centres: Values, deviations: Values, blunders: Values
+    ) -> Iterator[pd.DataFrame]:
         size = CELLS_AT_ONCE // self.cells + 1
         for start in range(0, self.rows, size):
             part = slice(start, start + size)
             value, error = (self._grid(values, part) for values in (centres, deviations))
             events = to_events(self.ids[part], self.names, self.clock, value=value, value_err=error)
+            if blunders:
+                events["value_blunder"] = self._grid(blunders, part).swapaxes(1, 2).ravel()
             yield events.set_axis(events.index + start * self.cells)
 
     def copies(self, rows: np.ndarray, draws: np.ndarray, values: Values) -> pd.DataFrame:

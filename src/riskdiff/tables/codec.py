@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells, risks
+from riskdiff.columns import cells, pairing, risks
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.codec import LARGEST_CELL, Coder, ColumnCodec, Readings, Values
 from riskdiff.columns.kinds import check_frame, infer_schema
@@ -13,6 +13,7 @@ from riskdiff.columns.measures import DateCoder, NumberCoder
 from riskdiff.columns.schema import Column, Name, Schema, find
 from riskdiff.errors import InputError
 from riskdiff.observation.batch import Batch, Layout
+from riskdiff.tables import measurements
 from riskdiff.tables.sheet import TableSheet
 
 CODERS: dict[str | None, type[Coder]] = {
@@ -35,10 +36,11 @@ class TableCodec(ColumnCodec):
     def fit(cls, frame: pd.DataFrame, schema: Schema | None = None) -> Self:
         """Learn from training rows. What `schema` leaves open is inferred."""
         schema = infer_schema(frame, schema)
-        coders = []
-        for column in schema.modelled:
-            risk = np.nan_to_num(risks.stated(frame, column, column.risk or ()))
-            coders.append(CODERS[column.kind].fit(column, frame[column.name], risk))
+        paired = pairing.of(frame, schema)
+        coders = [
+            CODERS[column.kind].fit(*risks.for_fitting(frame, column, paired))
+            for column in schema.modelled
+        ]
         return cls(schema, coders)
 
     @property
@@ -53,14 +55,17 @@ class TableCodec(ColumnCodec):
 
     def read(self, frame: pd.DataFrame) -> Readings:
         """Return each modelled column's values and risks. A value with no stated risk is exact."""
-        sources, columns = risks.sources(frame, self.schema), {}
+        return measurements.read(frame, self.schema, self._values)
+
+    def _values(self, frame: pd.DataFrame) -> Values:
+        columns = {}
         for name, coder in self.coders.items():
             series = frame[find(name, frame.columns, f"The table lacks the column {name!r}.")]
             values = coder.read(series)
             if isinstance(coder, NumberCoder):
                 too_far = np.abs(coder.scale.encode(values)) > LARGEST_CELL
                 cells.refuse(series, too_far, "is too far from the other values. Correct it.")
-            columns[name] = values, np.nan_to_num(risks.stated(frame, coder.column, sources[name]))
+            columns[name] = values
         return columns
 
     def encode(self, frame: pd.DataFrame) -> Batch:

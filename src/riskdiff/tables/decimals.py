@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells, spelling
+from riskdiff.columns import cells, limits, spelling
 from riskdiff.errors import InputError
 
 GROUPERS = "'’\u00a0\u202f"
@@ -58,6 +58,7 @@ def _sign(column: pd.Series) -> str:
 def _numbers(column: pd.Series) -> pd.Series | None:
     """Return the cells without their currency or percent sign, if most of them are numbers."""
     bare = spelling.without_sign(column, sign) if (sign := _sign(column)) else column
+    bare = bare.str.replace(f"^{limits.SIGN}", "", regex=True)
     filled = cells.text(bare).dropna()
     if 2 * cells.matches(filled, "|".join(SPELLING.values())).sum() <= len(filled):
         return None

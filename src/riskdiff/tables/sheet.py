@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from riskdiff.columns import cells, risks
+from riskdiff.columns import cells, pairing, risks
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.codec import Coder, Readings, Sheet, Values
 from riskdiff.columns.measures import DateCoder, NumberCoder
@@ -23,12 +23,17 @@ class TableSheet(Sheet):
         self.frame, self.rows, self.readings, self.coders = frame, len(frame), readings, coders
         self.names = {name: find(name, frame.columns, "") for name in coders}
         self.values = {name: values for name, (values, _) in readings.items()}
-        self.damaged = {name: np.isnan(v) | (risk > 0) for name, (v, risk) in readings.items()}
-        sources = risks.sources(frame, schema)
-        spent = {name for names in sources.values() for name in names}
+        self.damaged = {
+            name: np.isnan(values) | (risk > 0) | bool(coders[name].column.blunders)
+            for name, (values, risk) in readings.items()
+        }
+        paired = pairing.of(frame, schema)
+        sources, spent = paired.risks, paired.spent
         self.kept = [name for name in frame.columns if name not in spent]
         self._warn_of_unseen_levels()
-        absent = [r for c in schema.modelled if not sources[c.name] for r in c.risk or ()]
+        absent = [
+            r for c in schema.modelled if not (sources[c.name] or c.error) for r in c.risk or ()
+        ]
         if absent:
             warnings.warn(
                 f"The training table had errors in {', '.join(map(repr, absent))}, and this one "
@@ -36,12 +41,15 @@ class TableSheet(Sheet):
                 stacklevel=1,
             )
 
-    def estimates(self, centres: Values, deviations: Values) -> Iterator[pd.DataFrame]:
+    def estimates(
+        self, centres: Values, deviations: Values, blunders: Values
+    ) -> Iterator[pd.DataFrame]:
         result = self._table(centres, np.arange(self.rows), whole=False)
         for name, deviation in deviations.items():
-            error = risks.error_name(name)
-            self._refuse_taken(error)
-            result.insert(result.columns.get_loc(self.names[name]) + 1, error, deviation)
+            added = {f"{name}_blunder": blunders[name]} if name in blunders else {}
+            for label, column in (added | {risks.error_name(name): deviation}).items():
+                self._refuse_taken(label)
+                result.insert(result.columns.get_loc(self.names[name]) + 1, label, column)
         yield result.set_axis(self.frame.index)
 
     def copies(self, rows: np.ndarray, draws: np.ndarray, values: Values) -> pd.DataFrame:

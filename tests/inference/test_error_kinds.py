@@ -1,0 +1,134 @@
+"""Each kind of error through `fit` and `denoise`, on a Gaussian table whose truth is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import riskdiff
+
+pytestmark = pytest.mark.filterwarnings("ignore:These draws leave out")
+QUICK = ["method=xd", "method.max_components=1", "method.iterations=20"]
+N = 600
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def truth(rng):
+    shared = rng.standard_normal((N, 1))
+    return pd.DataFrame(10 + 0.9 * shared + 0.436 * rng.standard_normal((N, 3)), columns=[*"xyz"])
+
+
+def draws_of(model, table, name="x"):
+    return model.denoise(table, draws=19)[name].to_numpy().reshape(19, -1)
+
+
+def coverage(drawn, true):
+    return np.mean((drawn.min(axis=0) <= true) & (true <= drawn.max(axis=0)))
+
+
+def test_non_detects_stay_under_their_limit_and_the_distribution_is_recovered(truth):
+    amount = np.exp(truth["x"] - 10).round(2)
+    below = (amount < 1).to_numpy()
+    table = truth.assign(x=amount.astype(str).mask(below, "<1"))
+    model = riskdiff.fit(table, overrides=QUICK)
+    drawn = draws_of(model, table)
+    assert (drawn[:, below] < 1).all() and (drawn[:, below] >= 0).all()
+    assert (drawn[:, ~below] == amount[~below].to_numpy()).all()
+    assert coverage(drawn[:, below], amount[below]) == pytest.approx(0.9, abs=0.06)
+    assert stats.ks_2samp(model.sample(2000)["x"], amount).statistic < 0.08
+    far = draws_of(model, table.head(2).assign(x=["<0.0001", ">500"]))
+    assert (far[:, 0] < 0.0001).all() and (far[:, 1] > 500).all()
+
+
+def test_lopsided_errors_leave_no_bias(truth, rng):
+    offset = np.abs(rng.standard_normal(N)) * np.where(rng.random(N) < 0.8, 1, -0.25)
+    table = truth.assign(x=truth["x"] - offset, x_err1=1.0, x_err2=-0.25)
+    drawn = draws_of(riskdiff.fit(table, overrides=QUICK), table)
+    assert drawn.mean() == pytest.approx(truth["x"].mean(), abs=0.07)
+    assert coverage(drawn, truth["x"]) == pytest.approx(0.9, abs=0.04)
+
+
+def test_correlated_errors_are_not_taken_for_a_correlation_of_the_truth(truth, rng):
+    noise = rng.multivariate_normal([0, 0], [[1, -0.9], [-0.9, 1]], N) * 0.7
+    table = truth.assign(x=truth["x"] + noise[:, 0], y=truth["y"] + noise[:, 1])
+    table = table.assign(x_err=0.7, y_err=0.7, x_y_corr=-0.9)
+    model = riskdiff.fit(table, overrides=QUICK)
+    assert model.sample(3000).corr().loc["x", "y"] == pytest.approx(0.81, abs=0.07)
+    assert list(model.denoise(table.head())) == ["x", "x_err", "y", "y_err", "z", "z_err"]
+
+
+def test_weights_undo_a_selection_and_a_support_holds(truth, rng, tmp_path):
+    found = np.where(truth["x"] > 10, 1, 0.25)
+    table = truth.assign(w=1 / found, z_err=1.0)[rng.random(N) < found]
+    (tmp_path / "schema.yaml").write_text("columns: {z: {max: 12.5}}")
+    model = riskdiff.fit(table, weight="w", schema=tmp_path / "schema.yaml", overrides=QUICK)
+    assert table["x"].mean() > 10.3
+    assert model.sample(3000)["x"].mean() == pytest.approx(truth["x"].mean(), abs=0.12)
+    assert draws_of(model, table, "z").max() <= 12.5
+
+
+def test_an_error_factor_is_learnt_where_errors_differ_and_blunders_are_found(
+    truth, rng, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("riskdiff.inference.calibration.STEPS", 200)
+    risk, wrong = rng.uniform(0.02, 0.4, N), rng.random(N) < 0.04
+    table = truth.assign(x=truth["x"] + 3 * risk * rng.standard_normal(N), x_err=risk, y_err=0.05)
+    table["z"] = truth["z"].mask(wrong, truth["z"] / 10)
+    with pytest.warns(UserWarning) as said:
+        model = riskdiff.fit(table, errors="learn", blunders=True, overrides=QUICK)
+    assert any("cannot tell whether the errors of 'y'" in str(each.message) for each in said)
+    model.save(tmp_path / "model")
+    model = riskdiff.load(tmp_path / "model")
+    x, y, _ = model._saved.codec.schema.columns
+    assert (x.risk_factor, y.risk_factor) == (pytest.approx(3, rel=0.15), None)
+    clean = model.denoise(table)
+    assert clean["z_blunder"][wrong].min() > 0.95 and clean["z_blunder"][~wrong].mean() < 0.05
+    assert (clean["z"] - truth["z"])[wrong].abs().mean() < 0.7
+    assert model.sample(1000)["z"].min() > 6
+
+
+def test_an_ensemble_gives_rubins_variance_and_draws_without_one_say_so(truth, rng, tmp_path):
+    table = (
+        pd.DataFrame(rng.standard_normal((N, 4)))
+        .mask(rng.random((N, 4)) < 0.7)
+        .assign(k=truth["x"])
+    )
+    riskdiff.fit(table, ensemble=20, overrides=QUICK).save(tmp_path / "model")
+    copies = (
+        riskdiff.load(tmp_path / "model").denoise(table, draws=40).groupby("_draw")[[0, 1, 2, 3]]
+    )
+    pooled = riskdiff.pool(copies.mean(), copies.var() / N)
+    ratio = pooled["standard_error"] ** 2 / (table.var() / table.count()).drop("k")
+    assert ratio.mean() == pytest.approx(1, abs=0.25)
+    with pytest.warns(UserWarning, match="--ensemble"):
+        riskdiff.fit(table, overrides=QUICK).denoise(table, draws=2)
+
+
+def test_pool_follows_rubins_rules():
+    pooled = riskdiff.pool([1.0, 2.0, 3.0], [0.5, 1.0, 1.5])
+    total, df = 1 + 4 / 3, 2 * (1 + 3 / 4) ** 2
+    reach = stats.t.ppf(0.975, df) * total**0.5
+    missing = (4 / 3 + 2 / (df + 3)) / (4 / 3 + 1)
+    assert pooled.tolist() == pytest.approx([2, total**0.5, 2 - reach, 2 + reach, df, missing])
+    assert riskdiff.pool([1, 1], [4, 4])["high"] == pytest.approx(1 + 2 * 1.95996, abs=1e-4)
+    assert riskdiff.pool([1, 1], [4, 4], df=10)["df"] == pytest.approx(10 * 11 / 13)
+    for wrong in (
+        ([1], [1]),
+        ([1, 2], [1, -1]),
+        ([1, np.nan], [1, 1]),
+        ([1, 2], [1, 1, 1]),
+        (1, 1),
+    ):
+        with pytest.raises(riskdiff.InputError, match="pool"):
+            riskdiff.pool(*wrong)
+
+
+def test_the_papers_methods_say_that_they_take_the_nearest_gaussian(truth):
+    table = truth.assign(x_err1=0.3, x_err2=0.1, w=np.arange(N) % 3)
+    with pytest.warns(UserWarning, match="nearest Gaussian in place of lopsided errors"):
+        riskdiff.fit(table, weight="w", overrides=["method=risk_sensitive", "trainer.max_steps=2"])
