@@ -31,3 +31,9 @@ def test_distances_are_in_the_reference_s_deviations_and_levels(column, value, d
     changed = row.iloc[:, ::-1].copy()
     changed[column] = value
     assert torch.dist(space(row), space(changed)) == pytest.approx(distance)
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e300])
+def test_values_whose_squares_leave_the_floats_are_standardised(unit):
+    table = pd.DataFrame({"x": [unit, 3 * unit]})
+    assert Space(table)(table).flatten().tolist() == pytest.approx([-1, 1])

@@ -27,8 +27,10 @@ class Space:
         self.columns = [*self.numbers, *self.levels]
         self.categories = range(len(self.numbers), len(self.columns))
         values = pd.DataFrame(self._values(reference))
-        self.mean = values.mean().fillna(0).to_numpy()
-        self.scale = np.where(values.max() > values.min(), values.std(ddof=0), 1.0)
+        # In these units no square overflows, and a power of two loses no digit.
+        units = 2.0 ** (np.frexp(values.abs().max().fillna(0).to_numpy(float))[1] - 1)
+        self.mean = units * (values / units).mean().fillna(0).to_numpy()
+        self.scale = np.where(values.max() > values.min(), units * (values / units).std(ddof=0), 1)
 
     def __call__(self, table: pd.DataFrame) -> Tensor:
         """Return points: standardised numbers and dates, and levels that lie 1 apart."""
