@@ -12,3 +12,8 @@ mixture_steps: ${oc.select:posterior.mixture_steps,null}  # a sweep sets posteri
 guess_weight: 0.03
 # The share of training rows that practise conditioning, which --given and denoise rely on.
 evidence_share: 0.3
+# false trains a table as one continuous diffusion, with no discrete stage and no rules.
+cascade: null
+# The discrete stage. It stops sooner if held-out rows stop growing likelier.
+discrete_steps: null
+discrete_width: null

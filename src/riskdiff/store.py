@@ -46,6 +46,7 @@ TRUSTED = (
     "riskdiff.diffusion.samplers.",
     "riskdiff.diffusion.guidance.",
     "riskdiff.tables.codec.",
+    "riskdiff.tables.structured.",
     "riskdiff.series.codec.",
 )
 """The modules whose classes a model may name. None of them touches a file or the network."""

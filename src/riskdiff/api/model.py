@@ -29,13 +29,16 @@ class Model:
     def __init__(self, saved: store.Saved) -> None:
         self._saved = saved
 
-    def sample(self, n: int, given: Mapping[Any, Any] | None = None, seed: int = 0) -> pd.DataFrame:
+    def sample(
+        self, n: int, given: Mapping[Any, Any] | None = None, seed: int = 0, *, gaps: bool = False
+    ) -> pd.DataFrame:
         """Return n clean rows, or n series.
 
         `given` maps columns to a value, a category, or a closed range `(low, high)` in which None
-        is an open end. The other columns follow their distribution under that condition.
+        is an open end. The other columns follow their distribution under that condition. With
+        `gaps`, cells are empty where those of real rows would be.
         """
-        return pd.concat(sample_parts(self._saved, n, given, seed), ignore_index=True)
+        return pd.concat(sample_parts(self._saved, n, given, seed, gaps), ignore_index=True)
 
     def denoise(
         self,
@@ -77,16 +80,16 @@ def load(
 
 
 def sample_parts(
-    saved: store.Saved, n: int, given: Mapping[Any, Any] | None, seed: int
+    saved: store.Saved, n: int, given: Mapping[Any, Any] | None, seed: int, gaps: bool = False
 ) -> Iterator[pd.DataFrame]:
     """Return `Model.sample`'s rows in parts of bounded size."""
     n, model, codec = whole_number("n", n, 1), saved.model, saved.codec
     chunk = CELLS_AT_ONCE // codec.layout.cells + 1
     if given and not isinstance(given, Mapping):
         raise InputError('`given` must be a dict, such as {"sex": "F", "rings": (10, 15)}.')
-    if given or isinstance(codec, ColumnCodec):
+    if given or gaps or isinstance(codec, ColumnCodec):
         condition = Condition.parse(_with_columns(codec), given or {})
-        parts = sample_rows(model, saved.sampler, condition, n, chunk)
+        parts = sample_rows(model, saved.sampler, condition, n, chunk, gaps)
     else:
         sizes = (min(chunk, n - start) for start in range(0, n, chunk))
         parts = (codec.decode(model.sample(saved.sampler, size)) for size in sizes)

@@ -63,6 +63,8 @@ def run(args: Namespace) -> None:
     data: Any = pieces.data
     print(f"{args.table}: {len(frame):,} rows")
     _print_table(data.summary())
+    if rules := getattr(data.splits.codec, "rules", None):
+        print("Rules that samples will keep:", *rules, sep="\n  ")
     if args.dry_run:
         _write_schema(getattr(data.splits.codec, "schema", None), args.out)
         return

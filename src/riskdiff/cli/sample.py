@@ -16,6 +16,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="COLUMN=VALUE",
         help="a condition, such as sex=F, rings=10:15 or rings=20: (repeatable)",
     )
+    parser.add_argument(
+        "--gaps", action="store_true", help="leave cells empty where real rows would have gaps"
+    )
     options.add_seed(parser)
 
 
@@ -31,7 +34,7 @@ def run(args: Namespace) -> None:
     options.check_out(args)
     saved = store.load(args.model, args.trust, args.config_dir)
     given = _conditions(args.given, set(map(str, getattr(saved.codec, "coders", ()))))
-    parts = sample_parts(saved, args.n, given, args.seed)
+    parts = sample_parts(saved, args.n, given, args.seed, args.gaps)
     print(f"Wrote {write_table(parts, args.out):,} rows to {args.out}.")
 
 

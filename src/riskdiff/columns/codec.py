@@ -13,15 +13,13 @@ from torch import Tensor
 from riskdiff.columns import evidence
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.measures import DateCoder, NumberCoder
+from riskdiff.columns.rules import GAP, Room, Rule, Values, enforce
 from riskdiff.columns.schema import Name
 from riskdiff.errors import DivergedError
 from riskdiff.observation.batch import Batch, Layout
 
 Coder = NumberCoder | CategoryCoder
 """Turns a column into floats (`read`, `write`), and those into cells (`encode`, `decode`)."""
-
-Values = dict[Name, np.ndarray]
-"""Each column in its own units: (rows,) in a table, and (rows, steps) in a series."""
 
 Readings = dict[Name, tuple[np.ndarray, np.ndarray]]
 """Each column's values, NaN at a gap, and their risks."""
@@ -52,6 +50,7 @@ class ColumnCodec(ABC):
         """`extent` is the shape of one column in one row."""
         self.coders = {coder.column.name: coder for coder in coders}
         self.extent = extent
+        self.rules: list[Rule] = []
         edges = pairwise(accumulate((c.width * math.prod(extent) for c in coders), initial=0))
         self.spans = {name: slice(*edge) for name, edge in zip(self.coders, edges, strict=True)}
 
@@ -92,13 +91,36 @@ class ColumnCodec(ABC):
         cells = x[:, self.spans[name]].detach().cpu().double().numpy()
         return cells.reshape(-1, self.coders[name].width)
 
-    def decode_values(self, x: Tensor) -> Values:
+    def decode_columns(self, x: Tensor) -> Values:
+        """Return each column's valid values, before any rule."""
         if not x.isfinite().all():
             raise DivergedError("The model gave values that are not finite. Train it again.")
         return {
             name: coder.decode(self.cells_of(x, name)).reshape(len(x), *self.extent)
             for name, coder in self.coders.items()
         }
+
+    def conform(self, values: Values, ranges: dict[Name, tuple[float, float]]) -> np.ndarray:
+        """Make samples keep the rules in place, within `ranges`. Tell which of them cannot."""
+        rows, rooms = len(next(iter(values.values()))), {}
+        for name in {name for rule in self.rules for name in rule.columns}:
+            coder = self.coders[name]
+            support = (
+                (coder.scale.low, coder.scale.high)
+                if isinstance(coder, NumberCoder)
+                else (0, np.inf)
+            )
+            low, high = ranges.get(name, support)
+            rooms[name] = Room(*(np.full(rows, float(v)) for v in (GAP * (low < high), low, high)))
+        return enforce(self.rules, values, rooms)
+
+    def decode_values(self, x: Tensor) -> Values:
+        self.conform(values := self.decode_columns(x), {})
+        return {name: values[name] for name in self.coders}
+
+    def blank(self, frame: pd.DataFrame, gaps: Tensor) -> pd.DataFrame:
+        """Empty the cells of written rows, in types that can be empty."""
+        raise NotImplementedError
 
     def decode(self, x: Tensor, first_id: int = 0) -> pd.DataFrame:
         return self.write(self.decode_values(x), first_id)

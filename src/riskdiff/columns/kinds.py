@@ -41,7 +41,9 @@ def infer_schema(frame: pd.DataFrame, stated: Schema | None = None) -> Schema:
         columns[name] = replace(column, name=name, risk=risk)
     data, paired = risks.assign(frame, columns)
     measured = risks.without_limits(frame, paired)
-    schema = Schema(tuple(_complete(column, measured) for column in data))
+    schema = Schema(
+        tuple(_complete(column, measured) for column in data), stated.rules if stated else ()
+    )
     if not schema.modelled:
         raise InputError(
             "No column is left to model: each is empty, an id or free text. "

@@ -29,6 +29,10 @@ class NumberCoder:
     least_nonzero: float | None = None
     """The smallest magnitude besides zero, in a column with a flag."""
     only_zeros_exact: bool = False
+    atoms: list[float] | None = None
+    """Values that many rows have exactly, in a column that has others too."""
+    edges: list[float] | None = None
+    """Bins for those others, encoded."""
 
     @classmethod
     def fit(cls, column: Column, series: pd.Series, risks: np.ndarray) -> Self:
@@ -96,6 +100,11 @@ class NumberCoder:
             grid = np.array(self.grid)
             knots = self.scale.encode(grid)
             return grid[np.searchsorted((knots[1:] + knots[:-1]) / 2, x[:, 0])]
+        if self.atoms:
+            atoms = np.array(self.atoms)
+            coded = self.scale.encode(atoms).astype(np.float32)
+            nearest = np.searchsorted(coded, x[:, 0]).clip(max=len(atoms) - 1)
+            return np.where(coded[nearest] == x[:, 0], atoms[nearest], values)
         if self.least_nonzero is not None:
             nonzero = self.least_nonzero * (1 if self.scale.high > 0 else -1)
             return np.where(x[:, 1] > 0, 0.0, np.where(values == 0, nonzero, values))
@@ -103,7 +112,9 @@ class NumberCoder:
 
     def is_atom(self, values: np.ndarray) -> np.ndarray:
         """Tell which values are ones that many rows have exactly."""
-        return np.isin(values, self.grid or ([] if self.least_nonzero is None else [0]))
+        return np.isin(
+            values, self.grid or self.atoms or ([] if self.least_nonzero is None else [0])
+        )
 
     def off_step(self, values: np.ndarray, risks: np.ndarray) -> np.ndarray:
         """Tell which measurements are finer than the column's precision, and so stay unrounded."""

@@ -100,6 +100,8 @@ class Schema:
     """A table's columns in order, less those that hold the risk of another."""
 
     columns: tuple[Column, ...] = ()
+    rules: tuple[dict[str, Any], ...] = ()
+    """Rules to add or to drop, as they were written."""
 
     @property
     def modelled(self) -> list[Column]:
@@ -116,6 +118,7 @@ class Schema:
 
     def write(self, path: Path) -> None:
         content = {"format": FORMAT, "columns": {c.name: c.entry() for c in self.columns}}
+        content |= {"rules": list(self.rules)} if self.rules else {}
         with path.open("w", encoding="utf-8") as file:
             file.write(f"# Edit this and pass it back with --schema. Kinds: {', '.join(KINDS)}.\n")
             yaml.safe_dump(content, file, sort_keys=False, allow_unicode=True)
@@ -125,11 +128,17 @@ class Schema:
         try:
             # The base loader keeps `no`, `007` and `NA` as the text that was typed.
             content = yaml.load(path.read_text(encoding="utf-8-sig"), yaml.BaseLoader)
+            if isinstance(content, dict) and "rules" in content:
+                content.setdefault("columns", {})
             if not isinstance(content, dict) or not isinstance(content.get("columns"), dict):
                 raise InputError("it needs a mapping such as `columns: {age: {kind: integer}}`.")
             if content.get("format", "1") not in ("1", str(FORMAT)):
                 raise InputError(f"its format is {content['format']}. Upgrade riskdiff.")
-            return cls(tuple(Column.from_entry(*item) for item in content["columns"].items()))
+            rules = content.get("rules") or []
+            if not isinstance(rules, list) or not all(isinstance(rule, dict) for rule in rules):
+                raise InputError("`rules` must be a list such as `[{order: [start, end]}]`.")
+            columns = tuple(Column.from_entry(*item) for item in content["columns"].items())
+            return cls(columns, tuple(rules))
         except (OSError, UnicodeError, yaml.YAMLError, InputError) as error:
             raise InputError(f"Cannot use the schema {path}: {error}") from None
 

@@ -14,6 +14,7 @@ from riskdiff.errors import InputError
 from riskdiff.observation.batch import Batch
 from riskdiff.seeds import seeded
 from riskdiff.tables.codec import TableCodec
+from riskdiff.tables.structured import StructuredCodec
 
 TRAIN_SHARE = 0.65
 VALIDATION_SHARE = 0.1
@@ -56,7 +57,7 @@ class BenchmarkData(RiskData):
 
     def split(self) -> Splits:
         tables = self.tables
-        codec = TableCodec.fit(tables.train)
+        codec = (StructuredCodec if self.structured else TableCodec).fit(tables.train)
         return Splits(
             codec,
             train=codec.encode(tables.train),

@@ -21,6 +21,7 @@ from riskdiff.observation.noise import Gaussian, Noise
 from riskdiff.seeds import mix, seeded
 from riskdiff.tables.codec import TableCodec
 from riskdiff.tables.reader import read_table
+from riskdiff.tables.structured import StructuredCodec
 from riskdiff.tables.summary import summarise
 
 MAX_VALIDATION = 200
@@ -80,7 +81,7 @@ class TableData(OwnData):
         learnt = self.frame.iloc[np.sort(np.concatenate(parts[:2]))] if self.rejoin else train
         with seeded(self.seed, "errors"):
             learnt, self.schema = self.error_model.learn(learnt, self.schema)
-        codec = TableCodec.fit(learnt, self.schema)
+        codec = (StructuredCodec if self.structured else TableCodec).fit(learnt, self.schema)
         splits = Splits(codec, *(codec.encode(part) for part in (train, validation, reference)))
         target = list(codec.coders)[-1] if self.target is None else self.target
         self.utility_target = find(

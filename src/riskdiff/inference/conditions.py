@@ -82,13 +82,16 @@ class Condition:
         return Bounds(*box)
 
     def select(self, x: Tensor) -> Values:
-        """Decode draws that were made given the evidence, and keep those within the ranges."""
-        values, inside = self.codec.decode_values(x), np.ones(len(x), dtype=bool)
-        for name, (low, high) in self.ranges.items():
-            inside &= (low <= values[name]) & (values[name] <= high)
+        """Decode draws that were made given the evidence, and keep those that meet it all."""
+        values = self.codec.decode_columns(x)
         # A float32 cell cannot carry every digit of the value that it was conditioned on.
         values |= {name: np.full(len(x), value) for name, value in self.values.items()}
-        return {name: column[inside] for name, column in values.items()}
+        kept = np.ones(len(x), dtype=bool)
+        for name, (low, high) in self.ranges.items():
+            kept &= (low <= values[name]) & (values[name] <= high)
+        fixed = {name: (value, value) for name, value in self.values.items()}
+        kept &= ~self.codec.conform(values, self.ranges | fixed)
+        return {name: values[name][kept] for name in self.codec.coders}
 
 
 def _level(coder: CategoryCoder, wish: Any) -> float:

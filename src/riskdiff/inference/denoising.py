@@ -17,11 +17,14 @@ from torch import Tensor
 from riskdiff.columns.codec import ColumnCodec, Values
 from riskdiff.columns.evidence import Measurements
 from riskdiff.columns.measures import NumberCoder
+from riskdiff.columns.rules import enforce
 from riskdiff.columns.scale import mean_and_deviation, rounded
 from riskdiff.columns.schema import Name
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.inference import extrapolation
+from riskdiff.inference.marginals import estimate
 from riskdiff.inference.measurements import BEYOND, RESOLUTION, confine, respect
+from riskdiff.inference.rooms import determined, rooms
 from riskdiff.models import GenerativeModel
 from riskdiff.observation.batch import Batch
 from riskdiff.observation.kinds import blunder_chance, described
@@ -29,6 +32,7 @@ from riskdiff.seeds import seeded
 
 DRAWS_FOR_A_MEAN = 64
 CELLS_AT_ONCE = 500_000
+ROWS_AT_ONCE = 2048
 FAR = 0.25
 """So many standard deviations beyond the training range, a row is extrapolated."""
 
@@ -41,7 +45,7 @@ class Denoising:
     ) -> None:
         self.codec, self.model, self.sampler = codec, model, sampler
         self.sheet = codec.open(frame)
-        self.readings = Measurements.of(self.sheet.readings)
+        self.readings = determined(codec, Measurements.of(self.sheet.readings))
         self.numbers = {n: c for n, c in codec.coders.items() if isinstance(c, NumberCoder)}
         self.uncertain = {n: np.isnan(v) | (risk > 0) for n, (v, risk) in self.readings.items()}
         self.blunders = {
@@ -58,7 +62,7 @@ class Denoising:
         )
         self.extrapolated = self.excess.any(dim=1).numpy()
         self._to_cells = [1] * len(codec.extent)
-        self.contradictions = np.zeros(self.sheet.rows)
+        self.contradictions, self.breaches = np.zeros((2, self.sheet.rows))
         if not self.todo.any():
             warnings.warn("No cell is missing or has a risk, so none changes.", stacklevel=1)
 
@@ -66,17 +70,25 @@ class Denoising:
         """Yield posterior means, or modes for categories, with standard deviations."""
         centres = {name: values.copy() for name, (values, _) in self.readings.items()}
         deviations = {name: np.zeros_like(centres[name]) for name in self.numbers}
-        todo = np.flatnonzero(self.todo)
-        size = CELLS_AT_ONCE // (DRAWS_FOR_A_MEAN * self.codec.layout.cells) + 1
-        for start in range(0, len(todo), size):
-            rows = todo[start : start + size]
+        left = {name: cells.copy() for name, cells in self.uncertain.items()}
+        plain = not (self.evidence.kinds or self.model.members)
+        for rows in _parts(self.todo & ~self.extrapolated & plain, ROWS_AT_ONCE):
+            for marginal in self.model.marginals(self.evidence.take(torch.from_numpy(rows))):
+                for name, sure, centre, deviation in estimate(
+                    self.codec, marginal, self.readings, rows
+                ):
+                    at = rows[sure := sure & left[name][rows]]
+                    centres[name][at], left[name][at] = centre[sure], False
+                    if name in deviations:
+                        deviations[name][at] = deviation[sure]
+        todo = np.any([self._by_row(cells) for cells in left.values()], axis=0)
+        for rows in _parts(todo, CELLS_AT_ONCE // (DRAWS_FOR_A_MEAN * self.codec.layout.cells) + 1):
             copies = np.arange(DRAWS_FOR_A_MEAN).repeat(len(rows))
             for name, values in self._draw(np.tile(rows, DRAWS_FOR_A_MEAN), copies).items():
                 drawn = values.reshape(DRAWS_FOR_A_MEAN, len(rows), *self.codec.extent)
-                if name in self.numbers:
-                    centres[name][rows], deviations[name][rows] = self._moments(name, rows, drawn)
-                else:
-                    centres[name][rows] = _mode(drawn)
+                moments = self._moments(name, rows, drawn) if name in deviations else [_mode(drawn)]
+                for result, moment in zip((centres, deviations), moments, strict=False):
+                    result[name][rows] = np.where(left[name][rows], moment, result[name][rows])
         self._report(DRAWS_FOR_A_MEAN)
         chances = {
             name: (total / DRAWS_FOR_A_MEAN).round(4) for name, total in self.blunders.items()
@@ -123,7 +135,7 @@ class Denoising:
             )
             for span in map(self._value_cells, self.numbers):
                 x[chosen, span] += shift[:, span]
-        drawn, contradicted = self.codec.decode_values(x), np.zeros(len(rows), dtype=bool)
+        drawn, contradicted = self.codec.decode_columns(x), np.zeros(len(rows), dtype=bool)
         for name, (values, risks) in self.readings.items():
             values, risks = values[rows], risks[rows]
             if name in self.numbers:
@@ -146,7 +158,9 @@ class Denoising:
                 contradicted |= self._by_row(missed)
             drawn[name] = np.where(np.isnan(values) | (risks > 0), drawn[name], values)
         np.add.at(self.contradictions, rows, contradicted)
-        return drawn
+        broken = enforce(self.codec.rules, drawn, rooms(self.codec, self.readings, rows))
+        np.add.at(self.breaches, rows, broken)
+        return {name: drawn[name] for name in self.readings}
 
     def _sample(self, evidence: Batch, copies: Tensor) -> Tensor:
         """With an ensemble, all the rows of one copy come from one member."""
@@ -167,7 +181,7 @@ class Denoising:
     def _moments(self, name: Name, rows: np.ndarray, drawn: np.ndarray) -> np.ndarray:
         """Return the mean and the standard deviation of each cell's draws."""
         coder, (values, risks) = self.numbers[name], self.readings[name]
-        values, risks, uncertain = values[rows], risks[rows], self.uncertain[name][rows]
+        values, risks = values[rows], risks[rows]
         # Draws that all agree do not rule out another value: one more draw might have differed.
         step = (coder.scale.step or RESOLUTION * coder.scale.spread) * coder.risk_unit
         least = np.where(risks > 0, np.minimum(risks, step), step) / len(drawn) ** 0.5
@@ -180,13 +194,27 @@ class Denoising:
         if coder.scale.decimals is not None:
             tidy = rounded(moments, coder.scale.decimals + 3)
             moments = np.where(moments[1] > 0.1 * coder.scale.step, tidy, moments)
-        return np.where(uncertain, moments, [values, np.zeros_like(values)])
+        return moments
 
     def _report(self, draws: int) -> None:
         if far := np.count_nonzero(self.extrapolated | (self.contradictions > draws / 2)):
             warnings.warn(
                 f"{far:,} of {self.sheet.rows:,} rows lie far outside what the model has seen. "
                 "Their measurements stand as they are, and their gaps are extrapolated.",
+                stacklevel=1,
+            )
+
+        exact = {
+            name: np.where(self.uncertain[name], np.nan, v)
+            for name, (v, _) in self.readings.items()
+        }
+        broken = np.any(
+            [self.breaches > draws / 2, *(r.broken(exact) for r in self.codec.rules)], axis=0
+        )
+        if broken.any():
+            warnings.warn(
+                f"{broken.sum():,} of {self.sheet.rows:,} rows break a rule of the training table "
+                "by their own measurements, which stand.",
                 stacklevel=1,
             )
 
@@ -202,6 +230,11 @@ class Denoising:
 
     def _by_row(self, marked: np.ndarray) -> np.ndarray:
         return np.asarray(marked.reshape(len(marked), -1).any(axis=1))
+
+
+def _parts(marked: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    rows = np.flatnonzero(marked)
+    return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
 def _mode(drawn: np.ndarray) -> np.ndarray:

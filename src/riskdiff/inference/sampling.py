@@ -4,8 +4,12 @@ import logging
 import math
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
+from riskdiff.columns.rules import Values
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.errors import InputError
 from riskdiff.inference.conditions import Condition
@@ -24,14 +28,20 @@ PATIENCE = 10_000
 
 
 def sample_rows(
-    model: GenerativeModel, sampler: Sampler, condition: Condition, n: int, chunk: int
+    model: GenerativeModel,
+    sampler: Sampler,
+    condition: Condition,
+    n: int,
+    chunk: int,
+    gaps: bool = False,
 ) -> Iterator[pd.DataFrame]:
     """Yield n rows in all. Rejection is exact, so the draws are steered only to what is rare."""
-    test = condition.as_test()
-    evidence, bounds = test.evidence(), None
+    test = condition if model.takes_conditions else condition.as_test()
+    evidence = test.evidence()
+    bounds = test.bounds() if test is condition and test.ranges else None
     wanted, drawn, kept = n, 0, 0
     while wanted:
-        if test.ranges:
+        if kept < drawn or (test.ranges and bounds is None):
             size = math.ceil(1.2 * wanted * drawn / kept) + 16 if kept else PILOT
         else:
             size = wanted
@@ -44,7 +54,9 @@ def sample_rows(
         met = len(next(iter(values.values())))
         drawn, kept = drawn + size, kept + met
         if met:
-            yield test.codec.write({name: v[:wanted] for name, v in values.items()}, n - wanted)
+            values = {name: column[:wanted] for name, column in values.items()}
+            rows = test.codec.write(values, n - wanted)
+            yield test.codec.blank(rows, _gaps(model, condition, values)) if gaps else rows
         wanted = max(wanted - met, 0)
 
         steered = test is condition
@@ -55,5 +67,16 @@ def sample_rows(
         elif wanted and steered and drawn >= PATIENCE and kept < HOPELESS * drawn:
             raise InputError(
                 f"The model finds the condition all but impossible: {kept} of {drawn:,} draws "
-                "that were steered towards it met it. Widen the ranges, or drop one."
+                "that were steered towards it met it and the table's rules. Widen the ranges, or "
+                "drop one."
             )
+
+
+def _gaps(model: GenerativeModel, condition: Condition, values: Values) -> Tensor:
+    """A column that is given is never a gap."""
+    codec, rows = condition.codec, len(next(iter(values.values())))
+    never = torch.zeros(codec.layout.cells, dtype=torch.bool)
+    for name in condition.values | condition.ranges:
+        never[codec.spans[name]] = True
+    exact = {name: (column, np.zeros_like(column)) for name, column in values.items()}
+    return model.draw_gaps(codec.encode_values(exact, rows).x, never)

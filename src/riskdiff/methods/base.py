@@ -67,6 +67,8 @@ class Method(LightningModule, ABC):
         self.sde = sde
         self.noise = noise
         self.seed = 0
+        self.step_limit: int | None = None
+        """The `trainer.max_steps` that the user set, if any."""
         self.facts: dict[str, float] = {}
         """Numbers for the run's metrics."""
         self.hold(GenerativeModel(layout, sde, noise))

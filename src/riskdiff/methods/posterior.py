@@ -38,6 +38,16 @@ class Posterior(Diffusion):
     sigmas: Tensor
     mean_trust: Tensor
 
+    def __new__(cls, *args: Any, **options: Any) -> "Posterior":
+        """A layout with tokens gets the cascade."""
+        from riskdiff.methods.cascade import CascadePosterior
+
+        layout = args[0] if args else options.get("layout")
+        cascades = (
+            cls is Posterior and layout and layout.tokens and options.get("cascade") is not False
+        )
+        return super().__new__(CascadePosterior if cascades else cls, *args, **options)
+
     def __init__(
         self,
         *args: Any,
@@ -47,15 +57,21 @@ class Posterior(Diffusion):
         mixture_steps: int | None = None,
         guess_weight: float = 0.03,
         evidence_share: float = 0.3,
+        cascade: bool | None = None,
+        discrete_steps: int | None = None,
+        discrete_width: int | None = None,
         **kwargs: Any,
     ) -> None:
-        if any(n is not None and n < 1 for n in (mixtures, components, factors, mixture_steps)):
+        counts = mixtures, components, factors, mixture_steps, discrete_steps, discrete_width
+        if any(n is not None and n < 1 for n in counts):
             raise InputError(
-                "method.mixtures, components, factors and mixture_steps must be at least 1."
+                "method.mixtures, components, factors, mixture_steps, discrete_steps and "
+                "discrete_width must be at least 1."
             )
         if not (0 <= guess_weight <= 1 and 0 <= evidence_share <= 1):
             raise InputError("method.guess_weight and method.evidence_share must be from 0 to 1.")
         self.mixture_sizes = {"components": components, "factors": factors}
+        self.discrete_steps, self.discrete_width = discrete_steps, discrete_width
         super().__init__(*args, **kwargs)
         cells = self.layout.cells
         self.mixtures = mixtures or (3 if cells <= 100 else 1)
@@ -71,14 +87,13 @@ class Posterior(Diffusion):
 
     def prepare(self, rows: Batch) -> Batch:
         """Return copies of the rows, each with fresh draws in place of its damaged cells."""
+        self.prepared = True
         damaged = rows.risk.any(dim=1)
         if not damaged.any():
             if not isinstance(self.noise, Gaussian):  # `score_given` needs it for new rows.
                 self.model.mixture.fit(rows, self.noise, self.mixture_steps)
             return rows.with_cells(*super().prepare(rows))
-        risk = rows.risk[torch.randperm(rows.rows)[:4000]]
-        for mean, sigma in zip(self.mean_trust, self.sigmas, strict=True):
-            mean.copy_(self.trust(risk, sigma).mean(dim=0).clamp(min=LEAST_MEAN_TRUST))
+        self.weigh_cells(rows)
         copies = max(1, min(MOST_DRAWS, MOST_CELLS // rows.x.numel()))
         x, seen = rows.x.repeat(copies, 1, 1), rows.take(damaged)
         # Each fit has spurious modes of its own, which several fits average away.
@@ -110,11 +125,20 @@ class Posterior(Diffusion):
         error = (
             self.model.denoise(batch.x + levels * torch.randn_like(levels), levels, sigma) - batch.x
         )
-        mean_trust = self.mean_trust[torch.bucketize(sigma[:, 0], self.sigmas[:-1])]
-        weight = self.trust(batch.risk, sigma) / mean_trust
+        return (self.weights(batch, sigma) * (1 + sigma**-2) * error**2).mean()
+
+    def weigh_cells(self, rows: Batch) -> None:
+        risk = rows.risk[torch.randperm(rows.rows)[:4000]]
+        for mean, sigma in zip(self.mean_trust, self.sigmas, strict=True):
+            mean.copy_(self.trust(risk, sigma).mean(dim=0).clamp(min=LEAST_MEAN_TRUST))
+
+    def weights(self, batch: Batch, sigma: Tensor) -> Tensor:
+        """Each cell's trust, over the mean of its column at that noise level."""
+        mean = self.mean_trust[torch.bucketize(sigma[:, 0], self.sigmas[:-1])]
+        weight = self.trust(batch.risk, sigma) / mean
         if batch.weight is not None:
             weight = weight * (batch.weight / batch.weight.mean())[:, None]
-        return (weight * (1 + sigma**-2) * error**2).mean()
+        return weight
 
     def trust(self, risk: Tensor, sigma: Tensor) -> Tensor:
         """Below a cell's risk, its draw shows the mixture's opinion and not a measurement."""

@@ -114,7 +114,7 @@ class VariationalMixture(nn.Module):
         )
         spread, usual = torch.std_mean(rows.risk.tanh(), dim=0, correction=0)
         self.usual_damage.copy_(usual)
-        self.damage_spread.copy_(spread.clamp(min=0.1))
+        self.damage_spread.copy_(spread.clamp(min=0.1).where(spread > 0.01, 1e9))
         for kind in rows.kinds:
             if isinstance(kind, Limits):
                 # A cell is a limit because of its value, which the likelihood already tells.

@@ -2,12 +2,14 @@
 
 from riskdiff.models.amortised import AmortisedModel
 from riskdiff.models.base import GenerativeModel
+from riskdiff.models.cascade import Cascade
 from riskdiff.models.risk_guided import RiskConditionalModel, RiskRegressorModel, RiskVariableModel
 from riskdiff.models.score import ScoreModel
 from riskdiff.models.xd import MixtureModel
 
 __all__ = [
     "AmortisedModel",
+    "Cascade",
     "GenerativeModel",
     "MixtureModel",
     "RiskConditionalModel",

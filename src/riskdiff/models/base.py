@@ -1,6 +1,7 @@
 """What sampling and inference ask of any model."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from riskdiff.diffusion.guidance import guided, within
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.diffusion.score import Score
 from riskdiff.diffusion.sde import SDE
-from riskdiff.errors import DivergedError
+from riskdiff.errors import DivergedError, InputError
 from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.noise import Noise
 
@@ -17,8 +18,22 @@ CHUNK = 1024
 """Rows that are sampled together. More would leave the CPU's cache and run slower."""
 
 
+class Marginal(NamedTuple):
+    """One column's posterior in each row, as the probabilities of its tokens."""
+
+    cell: int
+    low: Tensor
+    high: Tensor
+    """The ends of each token, (tokens, the column's cells)."""
+    probabilities: Tensor
+    """(rows, tokens)"""
+
+
 class GenerativeModel(nn.Module):
     """The distribution of the clean rows. Its `state_dict` is all that sampling needs."""
+
+    takes_conditions = False
+    """Whether its draws given levels and ranges are as good as those that rejection keeps."""
 
     anchor: Tensor
 
@@ -78,6 +93,16 @@ class GenerativeModel(nn.Module):
         chunks = [chunk.to(self.device) for chunk in evidence.chunks(CHUNK) if chunk.rows]
         drawn = self._gather([self.draw_given(sampler, chunk, bounds).cpu() for chunk in chunks])
         return torch.where(evidence.risk.cpu() == 0, evidence.x.cpu(), drawn)
+
+    def marginals(self, evidence: Batch) -> Iterator[Marginal]:
+        """Yield the posteriors that the model knows without drawing."""
+        yield from ()
+
+    def draw_gaps(self, x: Tensor, never: Tensor) -> Tensor:
+        """Tell which cells of complete rows would be gaps, given that those in `never` are not."""
+        raise InputError(
+            "This model has not learnt where gaps fall. Fit the table with the default method."
+        )
 
     def _gather(self, chunks: list[Tensor]) -> Tensor:
         x = torch.cat([torch.empty(0, self.layout.cells), *chunks]).float()

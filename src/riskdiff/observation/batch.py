@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
+from riskdiff.observation.tokens import Tokens
+
 if TYPE_CHECKING:
     from riskdiff.observation.evidence import Kind
 
@@ -92,6 +94,9 @@ class Layout:
 
     categories: tuple[tuple[int, int], ...] = ()
     """The cells [start, stop) of each category column. They are known or missing together."""
+
+    tokens: tuple[Tokens, ...] = ()
+    """Each column's levels, atoms and bins, if the codec has looked for them."""
 
     @property
     def cells(self) -> int:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from riskdiff.diffusion.samplers import Sampler
     from riskdiff.methods.base import Method
 
+POSTERIOR = ("riskdiff.methods.Posterior", "riskdiff.methods.posterior.Posterior")
+
 
 class Pieces(NamedTuple):
     data: "RiskData"
@@ -51,7 +53,9 @@ def make_each(cfg: DictConfig, group: str) -> dict[str, Any]:
     return {name: make(node) for name, node in nodes.items()}
 
 
-def build(cfg: DictConfig, rejoin: bool = False, **data_arguments: Any) -> Pieces:
+def build(
+    cfg: DictConfig, rejoin: bool = False, structured: bool = True, **data_arguments: Any
+) -> Pieces:
     """Load the data and make an untrained method for it. `data_arguments` go to the datamodule."""
     from riskdiff.seeds import seeded
 
@@ -59,11 +63,17 @@ def build(cfg: DictConfig, rejoin: bool = False, **data_arguments: Any) -> Piece
     with seeded(cfg.seed, "data"):
         data = make(cfg.data, **data_arguments)
         data.rejoin = rejoin and not cfg.get("callbacks")  # they watch the validation rows
+        data.structured = structured and _is_structured(cfg.method)
         layout = data.splits.codec.layout
     with seeded(cfg.seed, "init"):
         method = make(cfg.method, layout=layout, **_optim(cfg))
     method.seed, method.predict_sampler = cfg.seed, sampler
     return Pieces(data, method, sampler)
+
+
+def _is_structured(method: DictConfig) -> bool:
+    """A subclass of `Posterior` is no cascade, since its own loss would not suit one."""
+    return method._target_ in POSTERIOR and method.get("cascade") is not False
 
 
 def train(
@@ -79,7 +89,8 @@ def train(
     data, method, sampler = pieces
     with explained():
         options = instantiate(cfg.trainer, _convert_="all")
-    steps = options.pop("max_steps") or (
+    method.step_limit = options.pop("max_steps")
+    steps = method.step_limit or (
         -1 if options.get("max_epochs", -1) != -1 else method.default_steps(data.splits.train.rows)
     )
     method.accelerate(options.pop("compile"))

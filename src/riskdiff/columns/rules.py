@@ -1,0 +1,345 @@
+"""Rules that hold in every row. They are applied outside the networks, and so hold exactly."""
+
+import calendar
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+
+from riskdiff.columns.schema import Name
+
+Values = dict[Name, np.ndarray]
+"""Each column in its own units: (rows,) in a table, and (rows, steps) in a series."""
+
+PASSES = 3
+GAP = 1e200
+"""The doubt about a cell of which nothing was seen. It is finite, so that it can be lowered."""
+
+
+class Room(NamedTuple):
+    """How far a rule may move each cell of a column. The cell in most doubt moves first."""
+
+    doubt: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+Rooms = dict[Name, Room]
+
+
+class Rule(ABC):
+    key: ClassVar[str]
+    """Its name in a schema."""
+
+    @property
+    @abstractmethod
+    def columns(self) -> tuple[Name, ...]: ...
+
+    @abstractmethod
+    def entry(self) -> dict[str, Any]:
+        """Return the rule as a schema states it."""
+
+    def broken(self, values: Values) -> np.ndarray:
+        """Tell which rows break it. A gap breaks nothing."""
+        return np.zeros(len(values[self.columns[0]]), dtype=bool)
+
+    def repair(self, values: Values, rooms: Rooms) -> None:  # noqa: B027
+        """Move cells, each within its room, so that the rule holds."""
+
+    def determine(self, values: Values, rooms: Rooms) -> None:  # noqa: B027
+        """Make each cell exact that the exact cells of its row leave no choice about."""
+
+
+@dataclass(frozen=True)
+class Sum(Rule):
+    key = "sum"
+    total: Name
+    plus: list[Name]
+    minus: list[Name]
+    constant: float
+    decimals: int
+
+    @property
+    def columns(self) -> tuple[Name, ...]:
+        return self.total, *self.plus, *self.minus
+
+    def __str__(self) -> str:
+        terms = [f"{self.constant:g}"] * bool(self.constant or not self.plus) + self.plus
+        return f"{self.total} = {' + '.join(map(str, terms))}" + "".join(
+            f" − {n}" for n in self.minus
+        )
+
+    def entry(self) -> dict[str, Any]:
+        parts = {"plus": self.plus, "minus": self.minus, "constant": self.constant}
+        return {self.key: self.total} | {key: part for key, part in parts.items() if part}
+
+    def broken(self, values: Values) -> np.ndarray:
+        size = sum(abs(values[name]) for name in self.columns)
+        return abs(self._excess(values)) > np.maximum(0.3 * 10.0**-self.decimals, 1e-13 * size)
+
+    def repair(self, values: Values, rooms: Rooms) -> None:
+        doubts = np.array([rooms[name].doubt for name in self.columns])
+        for choice in np.argsort(-doubts, axis=0, kind="stable"):
+            if not (broken := self.broken(values)).any():
+                break
+            for i, name in enumerate(self.columns):
+                _move(values, rooms, name, self._solved(values, name), broken & (choice == i))
+        for name in self.columns:  # A later rule is to move other cells first.
+            rooms[name].doubt[:] *= 1e-6
+
+    def determine(self, values: Values, rooms: Rooms) -> None:
+        alone = np.sum([rooms[name].doubt > 0 for name in self.columns], axis=0) == 1
+        for name in self.columns:
+            _fix(values, rooms, name, self._solved(values, name), alone)
+
+    def _excess(self, values: Values) -> np.ndarray:
+        parts = sum(values[n] for n in self.plus) - sum(values[n] for n in self.minus)
+        return values[self.total] - parts - self.constant
+
+    def _solved(self, values: Values, name: Name) -> np.ndarray:
+        rest = self._excess(values | {name: np.zeros_like(values[name])})
+        return (rest if name in self.plus else -rest).round(self.decimals) + 0.0
+
+
+@dataclass(frozen=True)
+class Order(Rule):
+    key = "order"
+    first: Name
+    second: Name
+    margin: float = 0.0
+    """One step, if the two are never equal."""
+
+    @property
+    def columns(self) -> tuple[Name, ...]:
+        return self.first, self.second
+
+    @property
+    def difference(self) -> str:
+        """The name of a further cell for second − first, where the two are close."""
+        return f"\0{self.second} − {self.first}"
+
+    def __str__(self) -> str:
+        return f"{self.first} {'<' if self.margin else '≤'} {self.second}"
+
+    def entry(self) -> dict[str, Any]:
+        return {self.key: [self.first, self.second]}
+
+    def broken(self, values: Values) -> np.ndarray:
+        return values[self.second] - values[self.first] < self.margin / 2
+
+    def repair(self, values: Values, rooms: Rooms) -> None:
+        looser = rooms[self.second].doubt >= rooms[self.first].doubt
+        self._place(values, rooms, self.margin, looser & self.broken(values), self.broken(values))
+        self._place(values, rooms, self.margin, ~looser & self.broken(values), self.broken(values))
+
+    def spread(self, values: Values, rooms: Rooms) -> None:
+        """Set a gap at the drawn difference from the other cell."""
+        first, second = rooms[self.first].doubt, rooms[self.second].doubt
+        self._place(values, rooms, values[self.difference], second == GAP, first == GAP)
+        first[:], second[:] = (
+            np.where((a == GAP) & (b < GAP), GAP / 2, a)
+            for a, b in ((first, second), (second, first))
+        )
+
+    def _place(
+        self, values: Values, rooms: Rooms, apart: Any, second: np.ndarray, first: np.ndarray
+    ) -> None:
+        _move(values, rooms, self.second, _tidy(values[self.first] + apart), second)
+        _move(values, rooms, self.first, _tidy(values[self.second] - apart), first & ~second)
+
+
+@dataclass(frozen=True)
+class Fixed(Rule):
+    """One column is a function of another: of its value, or of the band that it lies in."""
+
+    key = "fixed"
+    column: Name
+    by: Name
+    starts: list[float]
+    stops: list[float]
+    """Each band of `by` runs from a start to a stop, which may be one value."""
+    results: list[float]
+
+    @property
+    def columns(self) -> tuple[Name, ...]:
+        return self.column, self.by
+
+    def __str__(self) -> str:
+        return f"{self.column} is fixed by {self.by}"
+
+    def entry(self) -> dict[str, Any]:
+        return {self.key: self.column, "by": self.by}
+
+    def broken(self, values: Values) -> np.ndarray:
+        result, inside = self._look_up(values[self.by])
+        return inside & (abs(values[self.column] - result) > 0)
+
+    def repair(self, values: Values, rooms: Rooms) -> None:
+        source, results = values[self.by], np.array(self.results)
+        _move(
+            values,
+            rooms,
+            self.by,
+            self._nearest(source, np.ones(len(results), bool)),
+            source == source,
+        )
+        looser = rooms[self.column].doubt >= rooms[self.by].doubt
+        result, _ = self._look_up(values[self.by])
+        _move(values, rooms, self.column, result, looser & self.broken(values))
+        broken = self.broken(values)
+        for result in np.intersect1d(values[self.column][broken], results):
+            fitting = self._nearest(source, results == result)
+            _move(values, rooms, self.by, fitting, broken & (values[self.column] == result))
+        rooms[self.column].doubt[:] = (
+            np.minimum(*(rooms[name].doubt for name in self.columns))
+            * 1e-6
+            * (rooms[self.column].doubt > 0)
+        )
+
+    def determine(self, values: Values, rooms: Rooms) -> None:
+        result, inside = self._look_up(values[self.by])
+        _fix(values, rooms, self.column, result, inside & (rooms[self.by].doubt == 0))
+
+    def _look_up(self, source: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        band = (np.searchsorted(self.starts, source, side="right") - 1).clip(min=0)
+        inside = (source >= self.starts[0]) & (source <= np.array(self.stops)[band])
+        return np.array(self.results)[band], inside
+
+    def _nearest(self, source: np.ndarray, bands: np.ndarray) -> np.ndarray:
+        starts, stops = np.array(self.starts)[bands], np.array(self.stops)[bands]
+        band = np.searchsorted((stops[:-1] + starts[1:]) / 2, source)
+        return source.clip(starts[band], stops[band])
+
+
+@dataclass(frozen=True)
+class Step(Rule):
+    key = "step"
+    column: Name
+    size: float
+    offset: float
+    precision: float
+
+    @property
+    def columns(self) -> tuple[Name, ...]:
+        return (self.column,)
+
+    def __str__(self) -> str:
+        return f"{self.column} comes in steps of {self.size:g}"
+
+    def entry(self) -> dict[str, Any]:
+        return {self.key: self.column, "of": self.size}
+
+    def broken(self, values: Values) -> np.ndarray:
+        return abs(self._rounded(values[self.column]) - values[self.column]) > 0.3 * self.precision
+
+    def repair(self, values: Values, rooms: Rooms) -> None:
+        # The values were rounded once already, and those halfway must not all go one way.
+        column = values[self.column] + self.precision * (_uniform(len(values[self.column])) - 0.5)
+        _move(values, rooms, self.column, self._rounded(column), self.broken(values))
+
+    def _rounded(self, column: np.ndarray) -> np.ndarray:
+        return _tidy(self.offset + self.size * np.round((column - self.offset) / self.size))
+
+
+@dataclass(frozen=True)
+class Weekdays(Rule):
+    key = "weekdays"
+    column: Name
+    days: list[int]
+    """From 0 for Monday."""
+    day: float
+    """The length of a day in the column's unit."""
+
+    @property
+    def columns(self) -> tuple[Name, ...]:
+        return (self.column,)
+
+    def __str__(self) -> str:
+        return f"{self.column} falls on {', '.join(self.entry()['on'])}"
+
+    def entry(self) -> dict[str, Any]:
+        return {self.key: self.column, "on": [WEEK[day] for day in self.days]}
+
+    def broken(self, values: Values) -> np.ndarray:
+        column = values[self.column]
+        return ~np.isin(weekday(column, self.day), self.days) & ~np.isnan(column)
+
+    def repair(self, values: Values, rooms: Rooms) -> None:
+        """Any allowed day within three will do. The nearest would crowd Fridays and Mondays."""
+        column, room = values[self.column], rooms[self.column]
+        near = column + self.day * np.arange(-3, 4)[:, None]
+        allowed = (
+            np.isin(weekday(near, self.day), self.days) & (near >= room.low) & (near <= room.high)
+        )
+        choice = (allowed * _uniform(*near.shape)).argmax(axis=0)
+        moved = near[choice, np.arange(len(column))]
+        _move(values, rooms, self.column, moved, self.broken(values) & allowed.any(axis=0))
+
+
+@dataclass(frozen=True)
+class Scaled(Rule):
+    """The continuous stage keeps this rule, by a centre, a spread and a range for each level."""
+
+    key = "scaled"
+    column: Name
+    by: Name
+
+    @property
+    def columns(self) -> tuple[Name, ...]:
+        return self.column, self.by
+
+    def __str__(self) -> str:
+        return f"{self.column} has a scale for each {self.by}"
+
+    def entry(self) -> dict[str, Any]:
+        return {self.key: self.column, "by": self.by}
+
+
+RULES: dict[str, Any] = {rule.key: rule for rule in (Step, Weekdays, Fixed, Sum, Order, Scaled)}
+WEEK = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+
+
+def enforce(rules: list[Rule], values: Values, rooms: Rooms) -> np.ndarray:
+    """Repair `values` in place, and tell which rows still break a rule for want of room."""
+    close = [rule for rule in rules if isinstance(rule, Order) and rule.difference in values]
+    for rule in rules:
+        if len(rule.columns) == 1:
+            rule.repair(values, rooms)
+    for order in [*close, *close[::-1]]:
+        order.spread(values, rooms)
+    broken = np.zeros(len(next(iter(values.values()))), dtype=bool)
+    for _ in range(PASSES):
+        for rule in rules:
+            rule.repair(values, rooms)
+        broken = np.any([broken & False, *(rule.broken(values) for rule in rules)], axis=0)
+        if not broken.any():
+            break
+    return broken
+
+
+def weekday(times: np.ndarray, day: float) -> np.ndarray:
+    return (np.floor(times / day) + calendar.THURSDAY) % 7  # the first day of 1970
+
+
+def _move(values: Values, rooms: Rooms, name: Name, to: np.ndarray, where: np.ndarray) -> None:
+    room = rooms[name]
+    values[name] = np.where(where & (room.doubt > 0), to.clip(room.low, room.high), values[name])
+
+
+def _fix(values: Values, rooms: Rooms, name: Name, to: np.ndarray, where: np.ndarray) -> None:
+    room = rooms[name]
+    where = where & (room.low <= to) & (to <= room.high)
+    _move(values, rooms, name, to, where)
+    room.doubt[where] = 0
+
+
+def _tidy(values: np.ndarray) -> np.ndarray:
+    """Take the last bits off a sum, so that 0.1 + 0.2 is 0.3."""
+    largest = np.nanmax(abs(values), initial=1e-200)
+    return values.round(max(0, 13 - int(np.log10(largest)))) + 0.0
+
+
+def _uniform(*shape: int) -> np.ndarray:
+    return torch.rand(shape, dtype=torch.float64).numpy()

@@ -1,0 +1,53 @@
+"""Estimates from a column's tokens, which need one pass of a network and no draws."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from riskdiff.columns.codec import ColumnCodec, Readings
+from riskdiff.columns.measures import NumberCoder
+from riskdiff.columns.rules import Order, Sum
+from riskdiff.columns.schema import Name
+from riskdiff.inference.measurements import BEYOND, RESOLUTION
+from riskdiff.models.base import Marginal
+
+NODES = (np.arange(4) + 0.5) / 4
+"""The points in a bin that stand for it."""
+
+
+def estimate(
+    codec: ColumnCodec, marginal: Marginal, readings: Readings, rows: np.ndarray
+) -> Iterator[tuple[Name, np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield the column's name, the rows for which its tokens suffice, and their two moments."""
+    low, high, p = (field.double().numpy() for field in marginal[1:])
+    for name in (n for n, span in codec.spans.items() if span.start == marginal.cell):
+        coder, (values, risks) = codec.coders[name], readings[name]
+        values, risks = values[rows], risks[rows]
+        if not isinstance(coder, NumberCoder):
+            yield name, np.isnan(values), p.argmax(axis=1).astype(float), np.zeros(len(p))
+        elif not _is_computed(codec, name):
+            cells = low + (high - low) * NODES
+            nodes = coder.decode(cells.reshape(-1, 1)).reshape(cells.shape)
+            mean = p @ nodes.mean(axis=1)
+            variance = (p * ((nodes.mean(axis=1) - mean[:, None]) ** 2 + nodes.var(axis=1))).sum(1)
+            # A measurement that is finer than the bins, or far from them all, needs draws.
+            resolved = (p * (high > low).T).max(axis=1) < 0.3
+            agrees = abs(mean - values) * coder.risk_unit < BEYOND * risks
+            sure = np.isnan(values) | resolved & agrees & ~coder.off_step(values, risks)
+            step = (coder.scale.step or RESOLUTION * coder.scale.spread) * coder.risk_unit
+            least = RESOLUTION * np.where(risks > 0, np.minimum(risks, step), step)
+            moments = np.array([mean, np.maximum(variance**0.5 * coder.risk_unit, least)])
+            if coder.scale.decimals is not None:
+                tidy = moments.round(coder.scale.decimals + 3)
+                moments = np.where(moments[1] > 0.1 * coder.scale.step, tidy, moments)
+            yield name, sure, moments[0], moments[1]
+
+
+def _is_computed(codec: ColumnCodec, name: Name) -> bool:
+    """Whether a rule tells more about the column than the network can."""
+    close = getattr(codec, "differences", ())
+    return any(
+        isinstance(rule, Sum) or (isinstance(rule, Order) and rule.difference in close)
+        for rule in codec.rules
+        if name in rule.columns
+    )

@@ -1,0 +1,157 @@
+"""The model of a table: a discrete stage, then a continuous one. See docs/posterior.md."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from riskdiff.diffusion.samplers import Sampler
+from riskdiff.diffusion.score import Score
+from riskdiff.diffusion.sde import SDE
+from riskdiff.errors import NotApplicableError
+from riskdiff.mixtures.variational import VariationalMixture, mixture_sizes
+from riskdiff.models.base import GenerativeModel, Marginal
+from riskdiff.models.continuous import ContinuousStage
+from riskdiff.models.discrete import MaskedModel
+from riskdiff.models.vocabulary import UNKNOWN, Vocabulary
+from riskdiff.networks import Backbone
+from riskdiff.observation import Batch, Evidence
+from riskdiff.observation.batch import Bounds, Layout
+from riskdiff.observation.kinds import Limits
+from riskdiff.observation.noise import Noise
+from riskdiff.observation.tokens import Tokens
+
+GAP_WIDTH = 96
+FLAG = ((-1.0,), (1.0,))
+
+
+class Cascade(GenerativeModel):
+    """Each stage makes some cells exact, and hands the row on.
+
+    The discrete stage draws levels, counts and atoms. The mixture draws the noisy measurements.
+    The continuous stage draws the measurements of which nothing was seen.
+    """
+
+    takes_conditions = True
+    binned: Tensor
+
+    def __init__(
+        self,
+        layout: Layout,
+        sde: SDE,
+        noise: Noise,
+        backbone: Callable[..., Backbone],
+        components: int | None = None,
+        factors: int | None = None,
+        width: int | None = None,
+    ) -> None:
+        super().__init__(layout, sde, noise)
+        columns, width = layout.tokens, width or 256
+        self.vocabulary = Vocabulary(columns)
+        sizes = mixture_sizes(layout.cells, components, factors)
+        self.mixture = VariationalMixture(layout.cells, **sizes)
+        self.sizes |= sizes | {"width": width}
+        self.discrete = MaskedModel(columns, width) if any(c.points for c in columns) else None
+        self.continuous = (
+            ContinuousStage(layout, backbone) if any(c.edges for c in columns) else None
+        )
+        if self.continuous:
+            self.sizes["backbone"] = getattr(self.continuous.backbone, "sizes", {})
+        # The measurements that the discrete stage's bins describe better than the mixture does.
+        self.register_buffer("binned", torch.zeros(len(columns), dtype=torch.bool))
+        self.gappy = [j for j, column in enumerate(columns) if column.has_gaps]
+        flags = [Tokens(layout.cells + i, FLAG, is_number=False) for i in range(len(self.gappy))]
+        self.gap_model = MaskedModel([*columns, *flags], GAP_WIDTH, 2) if flags else None
+        for part in (self.discrete, self.gap_model):
+            if part:
+                part.requires_grad_(False)
+
+    def draw(self, sampler: Sampler, n: int) -> Tensor:
+        nothing = torch.zeros(n, self.layout.cells, device=self.device)
+        return self.draw_given(sampler, Batch(nothing, nothing + torch.inf), None)
+
+    def draw_given(self, sampler: Sampler, evidence: Batch, bounds: Bounds | None) -> Tensor:
+        rows = self.draw_discrete(evidence if bounds is None else _limited(evidence, bounds))
+        noisy = (rows.risk > 0) & ~rows.gaps
+        if (some := noisy.any(dim=1)).any():
+            drawn = self.mixture.posterior(rows.take(some), self.noise)
+            rows = rows.fixed(noisy, rows.x.index_put((some,), drawn))
+        x, some = rows.x, rows.gaps.any(dim=1)
+        if some.any():
+            x = x.index_put((some,), self._fill(sampler, x[some], rows.gaps[some]))
+        return x
+
+    def draw_discrete(self, rows: Batch, gaps_too: bool = False) -> Batch:
+        """Settle levels, counts, atoms, and the noisy cells of the `binned` columns."""
+        if self.discrete is None:
+            return rows
+        vocabulary = self.vocabulary
+        known = vocabulary.identify(rows)
+        binned = self.binned & (~rows.gaps[:, vocabulary.first_cells] | gaps_too)
+        has_points = torch.tensor([bool(c.points) for c in self.layout.tokens], device=self.device)
+        wanted = (known == UNKNOWN) & (has_points | binned)
+        tokens = self.discrete.eval().draw(vocabulary.likelihood(rows, known, self.noise), wanted)
+        return vocabulary.settle(rows, tokens, binned, self.noise)
+
+    @torch.no_grad()
+    def marginals(self, evidence: Batch) -> Iterator[Marginal]:
+        if self.discrete is None:
+            return
+        rows, vocabulary = evidence.to(self.device), self.vocabulary
+        known = vocabulary.identify(rows)
+        noisy = (known == UNKNOWN) & ~rows.gaps[:, vocabulary.first_cells]
+        likelihood = vocabulary.likelihood(rows, known, self.noise)
+        p = vocabulary.normalised(self.discrete.eval().prediction(likelihood, noisy) * likelihood)
+        for j, (column, span) in enumerate(zip(self.layout.tokens, vocabulary.spans, strict=True)):
+            if not column.is_number:
+                points = vocabulary.points(j).cpu()
+                yield Marginal(column.cell, points, points, p[span].T.cpu())
+            elif not column.edges or (self.binned[j] and column.scaled_by is None):
+                low, high = vocabulary.low[span, None].cpu(), vocabulary.high[span, None].cpu()
+                yield Marginal(column.cell, low, high, p[span].T.cpu())
+
+    @torch.no_grad()
+    def draw_gaps(self, x: Tensor, never: Tensor) -> Tensor:
+        gaps = torch.zeros_like(x, dtype=torch.bool)
+        if self.gap_model is None:
+            return gaps
+        cells, vocabulary = self.vocabulary.first_cells[self.gappy].cpu(), self.gap_model.vocabulary
+        risk = torch.where(never[cells], 0, torch.inf).expand(len(x), -1)
+        rows = Batch(torch.cat([x, torch.full_like(risk, -1)], 1), torch.cat([0 * x, risk], 1))
+        flags = []
+        for part in rows.to(self.device).chunks(4096):
+            known = vocabulary.identify(part)
+            likelihood = vocabulary.likelihood(part, known, self.noise)
+            tokens = self.gap_model.eval().draw(likelihood, known == UNKNOWN)
+            unused = torch.zeros_like(known, dtype=torch.bool)
+            flags.append(vocabulary.settle(part, tokens, unused, self.noise).x[:, x.shape[1] :] > 0)
+        gaps[:, cells] = torch.cat(flags).cpu()
+        return gaps
+
+    def score(self) -> Score:
+        raise NotApplicableError(
+            "A cascade's levels and atoms have no score. For one, train with method.cascade=false."
+        )
+
+    def _fill(self, sampler: Sampler, x: Tensor, gaps: Tensor) -> Tensor:
+        """Draw the measurements at `gaps`, given every other cell."""
+        stage, sde = self.continuous, self.sde
+        assert stage is not None
+        free = gaps[:, stage.measured]
+        context = stage.context(stage.encode(x), stage.at_atom(x) & ~free, ~free)
+
+        def score(state: Tensor, t: Tensor) -> Tensor:
+            return sde.score(
+                state, t, stage(state / sde.u(t), sde.sigma(t), context)[0].clamp(-5, 5)
+            )
+
+        drawn = stage.decode(sampler(score, sde, torch.randn_like(context.role)), x)
+        return x.index_copy(1, stage.measured, drawn.where(free, x[:, stage.measured]))
+
+
+def _limited(rows: Batch, bounds: Bounds) -> Evidence:
+    """A range is evidence like any other."""
+    low, high = (edge.expand_as(rows.x) for edge in bounds)
+    limited = low.isfinite() | high.isfinite()
+    x, risk = rows.x.clamp(low, high), rows.risk.masked_fill(limited, 1)
+    return Evidence(x, risk, (Limits(low, high, (~limited).float()),))

@@ -1,0 +1,135 @@
+"""The discrete stage: a masked diffusion over one token for each column (Sahoo et al., 2024)."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import dropout, layer_norm, silu
+
+from riskdiff.models.vocabulary import UNKNOWN, Vocabulary
+from riskdiff.networks.base import zeroed
+from riskdiff.observation.tokens import Tokens
+
+WAVES = 10
+"""The smooth functions of its rank through which a number's tokens share what they learn."""
+DROPOUT = 0.0
+ALPHA = 2
+OWN = 0.2
+
+
+class MaskedModel(nn.Module):
+    """Gives p(a column's token | the evidence on any other columns)."""
+
+    marginal: Tensor
+    features: Tensor
+
+    def __init__(self, columns: Sequence[Tokens], width: int, depth: int = 3) -> None:
+        super().__init__()
+        self.vocabulary = vocabulary = Vocabulary(columns)
+        size, scale = vocabulary.size, 0.3 / math.sqrt(len(columns))
+        self.register_buffer("marginal", vocabulary.normalised(torch.ones(size, 1))[:, 0])
+        self.register_buffer("features", torch.zeros(size, 1 + WAVES))
+        # Each token's vector as an input is beside its vector as an output.
+        start = torch.tensor([scale, 0]).repeat_interleave(width)
+        self.own = nn.Parameter(torch.randn(size, 2 * width) * start)
+        self.waves = nn.Parameter(
+            torch.randn(sum(c.is_number for c in columns), WAVES, 2 * width) * start
+        )
+        self.bias = nn.Parameter(torch.zeros(size))
+        self.blocks = nn.ModuleList(GatedBlock(width) for _ in range(depth))
+        self.start = nn.Parameter(torch.randn(width) * 0.3)
+
+    def describe(self, marginal: Tensor) -> None:
+        """Take each token's overall probability, and from it the ranks of a number's tokens."""
+        vocabulary = self.vocabulary
+        self.marginal.copy_(marginal)
+        rank = torch.empty_like(marginal)
+        for span in vocabulary.spans:
+            order = span.start + (vocabulary.low + vocabulary.high)[span].argsort()
+            rank[order] = marginal[order].cumsum(0) - marginal[order] / 2
+        z = torch.special.ndtri(rank.clamp(1e-4, 1 - 1e-4))[:, None]
+        k = torch.arange(2, WAVES, device=rank.device)
+        waves = torch.cat([z, (z**2 - 1) / 2, (math.pi * k * rank[:, None]).cos() / k.sqrt()], 1)
+        self.features[:, 1:] = waves * vocabulary.is_number[:, None]
+        self.features[:, 0] = torch.where(vocabulary.is_bin, OWN, 1.0)
+
+    def embeddings(self) -> tuple[Tensor, Tensor]:
+        """Return each token's vector as an input, and as an output."""
+        waves, blocks = iter(self.waves), []
+        own = (self.features[:, :1] * self.own).split([len(c) for c in self.vocabulary.columns])
+        for column, span, block in zip(
+            self.vocabulary.columns, self.vocabulary.spans, own, strict=True
+        ):
+            blocks.append(
+                block.addmm(self.features[span, 1:], next(waves)) if column.is_number else block
+            )
+        reading, writing = torch.cat(blocks).chunk(2, dim=1)
+        return reading, writing
+
+    def shown(self, likelihood: Tensor) -> Tensor:
+        """What the network sees of a cell: how far its evidence moves the marginal."""
+        marginal = self.marginal[:, None]
+        return self.vocabulary.normalised(marginal * likelihood) - marginal
+
+    def logits(self, inputs: Tensor, writing: Tensor, span: slice = slice(None)) -> Tensor:
+        hidden = inputs + self.start
+        for block in self.blocks:
+            hidden = block(hidden)
+        offset = (self.marginal.log() + self.bias)[span, None]
+        hidden = layer_norm(hidden, hidden.shape[1:])
+        return torch.addmm(
+            offset, writing[span], hidden.T, alpha=ALPHA / math.sqrt(hidden.shape[1])
+        )
+
+    def forward(self, shown: Tensor) -> Tensor:
+        """Return p, up to a factor for each column. It means something for those not shown."""
+        reading, writing = self.embeddings()
+        logits = self.logits(shown.T @ reading, writing)
+        top = self.vocabulary.column_max(logits, self.vocabulary.column)
+        return (logits - top).clamp(min=-25).exp()
+
+    def surprise(self, shown: Tensor, likelihood: Tensor) -> Tensor:
+        """Return −ln Σ p·L as (columns, rows), which needs no clean value."""
+        p, total = self(shown), self.vocabulary.column_sum
+        return total(p).log() - total(p * likelihood).log()
+
+    @torch.no_grad()
+    def prediction(self, likelihood: Tensor, seen: Tensor) -> Tensor:
+        """Return p from the rest of the row, for all gaps in one pass and for the cells `seen`."""
+        shown = self.shown(likelihood)
+        p = self(shown)
+        reading, writing = self.embeddings()
+        inputs = shown.T @ reading
+        for j in seen.any(dim=0).nonzero()[:, 0].tolist():
+            at, span = seen[:, j], self.vocabulary.spans[j]
+            masked = inputs[at] - shown[span, at].T @ reading[span]
+            p[span, at] = self.logits(masked, writing, span).softmax(dim=0) + 1e-11
+        return self.vocabulary.normalised(p)
+
+    @torch.no_grad()
+    def draw(self, likelihood: Tensor, wanted: Tensor) -> Tensor:
+        """Unmask the `wanted` cells, (rows, columns), jointly, in a random order of the columns."""
+        shown, tokens = self.shown(likelihood), torch.full_like(wanted, UNKNOWN, dtype=torch.long)
+        reading, writing = self.embeddings()
+        inputs, columns = shown.T @ reading, wanted.any(dim=0).nonzero()[:, 0]
+        for j in columns[torch.randperm(len(columns))].tolist():
+            at, span = wanted[:, j].nonzero()[:, 0], self.vocabulary.spans[j]
+            masked = inputs[at] - shown[span, at].T @ reading[span]
+            p = (self.logits(masked, writing, span).softmax(dim=0) + 1e-11) * likelihood[span, at]
+            below = p.cumsum(dim=0)
+            token = span.start + (below < torch.rand_like(p[0]) * below[-1]).sum(dim=0)
+            inputs[at] = masked + reading[token] - self.marginal[span] @ reading[span]
+            tokens[at, j] = token
+        return tokens
+
+
+class GatedBlock(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.open = nn.Linear(width, 2 * width)
+        self.close = zeroed(nn.Linear(width, width))
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        value, gate = self.open(layer_norm(hidden, hidden.shape[1:])).chunk(2, dim=1)
+        return hidden + self.close(dropout(value * silu(gate), DROPOUT, self.training))

@@ -1,0 +1,50 @@
+"""The rank-Gaussian space, in which each number alone is standard normal."""
+
+import torch
+from torch import Tensor, nn
+
+KNOTS = 257
+
+
+class RankGaussian(nn.Module):
+    """A monotone map for each column, linear between quantiles at evenly spaced z."""
+
+    knots: Tensor
+    reach: Tensor
+
+    def __init__(self, columns: int) -> None:
+        super().__init__()
+        self.register_buffer("knots", torch.linspace(-4, 4, KNOTS).repeat(columns, 1))
+        self.register_buffer("reach", torch.full((columns, 1), 4.0))
+
+    def fit(self, column: int, values: Tensor, weights: Tensor, rows: int) -> None:
+        """Learn from draws of `rows` real rows. The least and the greatest become the end knots."""
+        if not len(values):
+            return
+        values, order = values.sort()
+        weights = weights[order].double()
+        ranks = (weights.cumsum(0) - weights / 2) / weights.sum()
+        self.reach[column] = -torch.special.ndtri(torch.tensor(0.5 / max(rows, 2)))
+        levels = torch.special.ndtr(self.reach[column] * torch.linspace(-1, 1, KNOTS).to(ranks))
+        above = torch.searchsorted(ranks, levels).clamp(max=len(values) - 1)
+        below = (above - 1).clamp(min=0)
+        share = ((levels - ranks[below]) / (ranks[above] - ranks[below])).nan_to_num().clamp(0, 1)
+        self.knots[column] = values[below].lerp(values[above], share.to(values)).cummax(0).values
+
+    def forward(self, x: Tensor, ties: Tensor | float = 0.5) -> Tensor:
+        """Map (rows, columns). A repeated value spans many ranks, of which `ties` picks one."""
+        values = x.T.contiguous()
+        ends = []
+        for right in (False, True):
+            above = torch.searchsorted(self.knots, values, right=right).clamp(1, KNOTS - 1)
+            low, high = self.knots.gather(1, above - 1), self.knots.gather(1, above)
+            share = ((values - low) / (high - low)).nan_to_num(float(right)).clamp(0, 1)
+            ends.append(
+                torch.special.ndtr(self.reach * (2 * (above - 1 + share) / (KNOTS - 1) - 1)).T
+            )
+        return torch.special.ndtri(ends[0] + ties * (ends[1] - ends[0])).clamp(-5, 5)
+
+    def invert(self, z: Tensor) -> Tensor:
+        place = ((z.T / self.reach).clamp(-1, 1) + 1) * (KNOTS - 1) / 2
+        below = place.long().clamp(0, KNOTS - 2)
+        return self.knots.gather(1, below).lerp(self.knots.gather(1, below + 1), place - below).T

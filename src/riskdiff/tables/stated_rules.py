@@ -1,0 +1,93 @@
+"""The rules that a schema adds or drops."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from riskdiff.columns.categories import CategoryCoder
+from riskdiff.columns.measures import DateCoder, NumberCoder
+from riskdiff.columns.rules import RULES, WEEK, Order, Rule, Scaled, Step, Weekdays
+from riskdiff.columns.schema import Name, find
+from riskdiff.errors import InputError
+from riskdiff.tables.discovery import Discovery
+
+FORMS = {
+    "sum": "{sum: total, plus: [a, b], minus: [c], constant: 0}",
+    "order": "{order: [start, end]}",
+    "fixed": "{fixed: region, by: town}",
+    "step": "{step: amount, of: 1000}",
+    "weekdays": "{weekdays: paid, on: [Mon, Tue, Wed, Thu, Fri]}",
+    "scaled": "{scaled: result, by: test}",
+}
+
+
+def with_stated(discovery: Discovery, entries: tuple[dict[str, Any], ...]) -> list[Rule]:
+    """Return the rules that were found, less those with `use: false`, and with the others."""
+    rules = {_identity(rule): rule for rule in discovery.rules()}
+    for entry in entries:
+        rule = _read(entry, discovery)
+        found = rules.get(_identity(rule))
+        if str(entry.get("use", True)).lower() in ("false", "no"):
+            rules.pop(_identity(rule), None)
+        elif found is None or found.entry() != rule.entry():
+            rules[_identity(rule)] = rule
+            if not discovery.holds(rule):
+                warnings.warn(
+                    f"Some rows break the schema's rule: {rule}. Samples keep it all the same.",
+                    stacklevel=1,
+                )
+    return sorted(rules.values(), key=lambda rule: list(RULES).index(rule.key))
+
+
+def _identity(rule: Rule) -> tuple[str, frozenset[Name]]:
+    return rule.key, frozenset(rule.columns)
+
+
+def _read(entry: dict[str, Any], discovery: Discovery) -> Rule:
+    keys = [key for key in FORMS if key in entry]
+    if len(keys) != 1:
+        raise InputError(
+            f"The rule {entry} must have one of the forms {', '.join(FORMS.values())}."
+        )
+    key, coders = keys[0], discovery.coders
+
+    def column(name: Name, kind: Any = object) -> Any:
+        name = find(name, coders, f"The rule {entry} names {name!r}, which is not modelled.")
+        if not isinstance(coders[name], kind):
+            raise InputError(
+                f"The rule {entry} cannot apply to {name!r}, a {coders[name].column.kind}."
+            )
+        return name
+
+    def numbers(names: Any) -> list[Name]:
+        return [
+            column(name, NumberCoder) for name in (names if isinstance(names, list) else [names])
+        ]
+
+    try:
+        if unknown := [k for k in entry if k != "use" and f"{k}:" not in FORMS[key]]:
+            raise KeyError(unknown[0])
+        if key == "sum":
+            plus, minus = (numbers(entry.get(sign, [])) for sign in ("plus", "minus"))
+            (total,) = numbers(entry[key])
+            return discovery.sum(total, plus, minus, float(entry.get("constant", 0)))
+        if key == "order":
+            first, second = numbers(entry[key])
+            return Order(first, second)
+        if key == "fixed":
+            name, by = column(entry[key]), column(entry["by"])
+            return discovery.function(name, by, banded=by in discovery.numbers)
+        if key == "scaled":
+            return Scaled(column(entry[key], NumberCoder), column(entry["by"], CategoryCoder))
+        coder: Any = coders[column(entry[key], NumberCoder if key == "step" else DateCoder)]
+        if key == "weekdays":
+            days = sorted(WEEK.index(day[:3].title()) for day in entry.get("on", WEEK[:5]))
+            return Weekdays(coder.column.name, days, max(1, round(1 / coder.risk_unit)))
+        if not 0 < (size := float(entry["of"])) < np.inf:
+            raise ValueError(size)
+        return Step(coder.column.name, size, 0.0, coder.scale.step or size * 1e-6)
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError):
+        raise InputError(f"The rule {entry} must have the form {FORMS[key]}.") from None
