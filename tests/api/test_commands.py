@@ -142,7 +142,9 @@ def test_the_examples_in_the_docs(page, monkeypatch):
     shells |= {"length_err": 0.01, "weight": (rings * rng.random(n)).round(2), "scale_sd": 0.1}
     pd.DataFrame(shells | {"rings": rings}).to_csv("shells.csv", index=False)
     configure = fitting.configure
-    monkeypatch.setattr(fitting, "configure", lambda n, s, _, *rest: configure(n, s, QUICK, *rest))
+    monkeypatch.setattr(
+        fitting, "configure", lambda n, s, _, *rest, **more: configure(n, s, QUICK, *rest, **more)
+    )
 
     text = (DOCS / page).read_text(encoding="utf-8")
     examples, names = re.findall(r"```(bash|python|yaml)\n(.*?)```", text, flags=re.DOTALL), {}

@@ -84,7 +84,9 @@ class CascadePosterior(Posterior):
             )
         if model.continuous:
             complete = rows.with_cells(model.draw_given(Multistep(8), rows, None), rows.risk)
-            loss = loss + self._denoising_loss(complete.repeat(8), lambda b, sigma: self.trust(b.risk, sigma))
+            loss = loss + self._denoising_loss(
+                complete.repeat(8), lambda b, sigma: self.trust(b.risk, sigma)
+            )
         return loss
 
     def _denoising_loss(self, batch: Batch, weigh: Callable[[Batch, Tensor], Tensor]) -> Tensor:

@@ -83,11 +83,9 @@ class ContinuousStage(nn.Module):
         residual = (target - design @ slopes) * free * weights.sqrt()[:, None]
         residual /= (weights @ free.to(weights)).clamp(min=1).sqrt()
         variances, axes = torch.linalg.eigh(residual.T @ residual)
-        (
-            self.slopes.copy_(slopes),
-            self.variances.copy_(variances.clamp(min=RIDGE)),
-            self.axes.copy_(axes),
-        )
+        self.slopes.copy_(slopes)
+        self.variances.copy_(variances.clamp(min=RIDGE))
+        self.axes.copy_(axes)
 
     def at_atom(self, x: Tensor) -> Tensor:
         return (x[:, self.measured, None] == self.atoms).any(dim=2)
@@ -110,18 +108,12 @@ class ContinuousStage(nn.Module):
 
     def context(self, z: Tensor, at_atom: Tensor, given: Tensor) -> Context:
         """Centre each free measurement on its Gaussian mean, given all that is known."""
-        mean, known, given = (
-            self._design(z, at_atom) @ self.slopes,
-            z[:, self.measured],
-            given & ~at_atom,
+        mean, known = self._design(z, at_atom) @ self.slopes, z[:, self.measured]
+        given, covariance = given & ~at_atom, self.axes * self.variances @ self.axes.T
+        weights = conjugate_gradients(
+            lambda w: given * (w @ covariance + 0.01 * w), given * (known - mean), 6
         )
-        some = given.any(dim=1).nonzero()[:, 0]
-        if len(some):
-            covariance, seen = self.axes * self.variances @ self.axes.T, given[some]
-            weights = conjugate_gradients(
-                lambda w: seen * (w @ covariance + 0.01 * w), seen * (known - mean)[some], 6
-            )
-            mean = mean.index_add(0, some, weights @ covariance)
+        mean = mean + weights @ covariance
         cells = z.index_copy(1, self.measured, known.where(given | at_atom, mean))
         return Context(cells, given.float() - at_atom.float())
 

@@ -30,7 +30,8 @@ class Discovery:
         self.coders = coders
         # A row that is repeated is no further evidence.
         self.table = pd.DataFrame(exact).drop_duplicates().sample(frac=1, random_state=0)
-        varied = self.table.columns[self.table.max() > self.table.min()]
+        squares_fit = self.table.abs().max().between(1e-100, 1e100)
+        varied = self.table.columns[(self.table.max() > self.table.min()) & squares_fit]
         self.numbers = {n: c for n in varied if isinstance(c := coders[n], NumberCoder)}
         self.screen = self.table[varied[:MAX_COLUMNS]].head(SCREENED_ROWS)
         self.related = [name for name in self.screen if name in self.numbers]

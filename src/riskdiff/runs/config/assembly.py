@@ -54,16 +54,19 @@ def make_each(cfg: DictConfig, group: str) -> dict[str, Any]:
 
 
 def build(
-    cfg: DictConfig, rejoin: bool = False, structured: bool = True, **data_arguments: Any
+    cfg: DictConfig, rejoin: bool = False, begun: Path | None = None, **data_arguments: Any
 ) -> Pieces:
-    """Load the data and make an untrained method for it. `data_arguments` go to the datamodule."""
+    """Load the data and make an untrained method for it. `data_arguments` go to the datamodule.
+
+    `begun` is a folder in which this very run may have left a checkpoint.
+    """
     from riskdiff.seeds import seeded
 
     sampler = make(cfg.sampler)
     with seeded(cfg.seed, "data"):
         data = make(cfg.data, **data_arguments)
         data.rejoin = rejoin and not cfg.get("callbacks")  # they watch the validation rows
-        data.structured = structured and _is_structured(cfg.method)
+        data.structured = _is_structured(cfg.method) and not (begun and _has_one_stage(begun))
         layout = data.splits.codec.layout
     with seeded(cfg.seed, "init"):
         method = make(cfg.method, layout=layout, **_optim(cfg))
@@ -74,6 +77,17 @@ def build(
 def _is_structured(method: DictConfig) -> bool:
     """A subclass of `Posterior` is no cascade, since its own loss would not suit one."""
     return method._target_ in POSTERIOR and method.get("cascade") is not False
+
+
+def _has_one_stage(folder: Path) -> bool:
+    """A run that release 0.1.0 began goes on with the model that it had."""
+    import torch
+
+    from riskdiff.runs.training.trainer import find_checkpoint
+
+    path = find_checkpoint(folder)
+    weights = torch.load(path, "cpu", mmap=True)["state_dict"] if path else ()
+    return any(name.startswith(("network.", "model.network.")) for name in weights)
 
 
 def train(

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 def run(job: Job) -> None:
     """Do what is missing of `job`. A mistake in the data options leaves its folder untouched."""
     add_code_dirs(job.code_dirs)
-    pieces = build(job.cfg)
+    pieces = build(job.cfg, begun=job.folder if job.record() else None)
     with _locked(job):
         clear_run_folder(job)
         wandb_id = job.record().get("wandb")
