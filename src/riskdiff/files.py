@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import pooch
 from filelock import FileLock
 
 from riskdiff.errors import InputError
@@ -110,4 +109,6 @@ def _move_up(pending: Path) -> None:
 
 def cache_dir() -> Path:
     """Return `$RISKDIFF_CACHE`, or the user's cache folder."""
+    import pooch
+
     return Path(os.environ.get("RISKDIFF_CACHE") or pooch.os_cache("riskdiff"))

@@ -5,6 +5,7 @@ import json
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,8 +13,6 @@ from pkgutil import resolve_name
 from typing import Any, Self
 
 import yaml
-from hydra.utils import instantiate
-from omegaconf import DictConfig, OmegaConf
 from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 
@@ -78,9 +77,11 @@ class Saved:
 
     @classmethod
     def trained(
-        cls, cfg: DictConfig, method: Any, sampler: Sampler, codec: Codec, report: str | None = None
+        cls, cfg: Any, method: Any, sampler: Sampler, codec: Codec, report: str | None = None
     ) -> Self:
         """Keep a method's model. A user's own method may change sampling, so is kept whole."""
+        from omegaconf import OmegaConf
+
         config: Any = {
             k: OmegaConf.to_container(cfg[k], resolve=True) for k in ("method", "sampler")
         }
@@ -195,7 +196,7 @@ def _build(folder: Path, manifest: dict[str, Any], trust: bool) -> Saved:
                 "--config-dir (config_dir in Python)."
             )
     with seeded("load"):
-        model = instantiate(config["model"], _partial_=True, _convert_="all")(layout=codec.layout)
+        model = _make(config["model"] | {"_partial_": True})(layout=codec.layout)
     load_model(model, checked(WEIGHTS))
     report = None
     try:
@@ -204,7 +205,21 @@ def _build(folder: Path, manifest: dict[str, Any], trust: bool) -> Saved:
         warnings.warn(f"{folder / REPORT} has changed, and is left out of the model.", stacklevel=1)
     except (FileNotFoundError, KeyError):
         pass
-    return Saved(config, model.eval(), instantiate(config["sampler"]), codec, report)
+    return Saved(config, model.eval(), _make(config["sampler"]), codec, report)
+
+
+def _make(node: Any) -> Any:
+    """Build a `_target_` node. Hydra is slow to import, so it is left what only it can build."""
+    if not isinstance(node, dict):
+        return [_make(item) for item in node] if isinstance(node, list) else node
+    special = {key for key in node if str(key).startswith("_")} - {"_target_", "_partial_"}
+    if special or "${" in str(node) or not _is_trusted(node.get("_target_", "")):
+        from hydra.utils import instantiate
+
+        return instantiate(node, _convert_="all")
+    arguments = {key: _make(value) for key, value in node.items() if not key.startswith("_")}
+    make = partial(resolve_name(node["_target_"]), **arguments)
+    return make if node.get("_partial_") else make()
 
 
 def _model_node(name: str, method: dict[str, Any]) -> dict[str, Any]:

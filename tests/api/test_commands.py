@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import riskdiff
 from riskdiff.api import fitting
 from riskdiff.cli import main
 
@@ -159,3 +160,19 @@ def test_the_examples_in_the_docs(page, monkeypatch):
                 command = shlex.split(line, comments=True)[1:]
                 extra = {"fit": QUICK, "train": [*QUICK, "samples=60"]}.get(command[0], [])
                 assert main([*command, *extra]) == 0, line
+
+
+def test_sampling_and_denoising_import_nothing_that_is_slow(damaged, tiny):
+    table = damaged[:200].drop(columns="sample_id")
+    table.to_csv("table.csv", index=False)
+    riskdiff.fit(table, overrides=tiny).save("model")
+    script = (
+        "import sys; from riskdiff.cli import main;"
+        "assert not main('sample model -n 10 --given group=low --out rows.csv'.split());"
+        "assert not main('denoise model table.csv --out rows.csv'.split());"
+        "print(*sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    slow = "lightning torchmetrics hydra omegaconf wandb sklearn scipy matplotlib duckdb sympy"
+    assert "safetensors" in done.stdout.split(), done.stderr
+    assert not {*slow.split(), "torch._dynamo"} & set(done.stdout.split())

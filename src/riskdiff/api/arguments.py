@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
-from omegaconf import DictConfig
 
 from riskdiff.columns import risks
 from riskdiff.errors import InputError
-from riskdiff.runs.config import Composer
 from riskdiff.tables.reader import Reading, read_table
+
+if TYPE_CHECKING:
+    from omegaconf import DictConfig
 
 Table: TypeAlias = pd.DataFrame | str | PathLike[str]
 Risk: TypeAlias = pd.DataFrame | np.ndarray | None
@@ -35,8 +36,10 @@ def configure(
     series: bool,
     hours: float | None,
     **options: Unpack[ErrorOptions],
-) -> DictConfig:
+) -> "DictConfig":
     """Return the config of the run that `fit` stands for."""
+    from riskdiff.runs.config import Composer  # Hydra, which sampling has no use for
+
     if isinstance(overrides, str):
         raise InputError(f"`overrides` must be a list, such as [{overrides!r}].")
     if schema is not None if series else hours is not None:

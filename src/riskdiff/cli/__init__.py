@@ -42,10 +42,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+class _Stderr(logging.Handler):
+    """Looks the stream up for each line, since a progress bar replaces it to print above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
 @contextmanager
 def _plain_messages() -> Iterator[None]:
     """Show riskdiff's own log, and warnings, as plain lines on standard error."""
-    log, handler = logging.getLogger("riskdiff"), logging.StreamHandler()
+    log, handler = logging.getLogger("riskdiff"), _Stderr()
     level = log.level
     log.setLevel(logging.INFO)
     log.addHandler(handler)

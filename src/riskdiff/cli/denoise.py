@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from riskdiff.cli import options
+from riskdiff.imports import lasting_imports
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,9 +21,10 @@ def run(args: Namespace) -> None:
     frame = read_table(args.table, **reading_in(vars(args)))
     options.check_out(args, args.table)
 
-    from riskdiff import store
-    from riskdiff.api.model import denoise_parts
-    from riskdiff.tables.writer import write_table
+    with lasting_imports():
+        from riskdiff import store
+        from riskdiff.api.model import denoise_parts
+        from riskdiff.tables.writer import write_table
 
     parts = denoise_parts(
         store.load(args.model, args.trust, args.config_dir), frame, args.draws, args.seed

@@ -9,6 +9,7 @@ from typing import Any
 
 from riskdiff.cli import options
 from riskdiff.errors import InputError
+from riskdiff.imports import lasting_imports
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -53,9 +54,10 @@ def run(args: Namespace) -> None:
     )
     frame = read_table(args.table, **reading_in(cfg.data) | reading_in(vars(args)))
 
-    from riskdiff import store
-    from riskdiff.api.fitting import learn
-    from riskdiff.runs import config
+    with lasting_imports():
+        from riskdiff import store
+        from riskdiff.api.fitting import learn
+        from riskdiff.runs import config
 
     if args.out:
         store.check_destination(args.out)

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from riskdiff.cli import options
 from riskdiff.errors import InputError
+from riskdiff.imports import lasting_imports
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,9 +28,10 @@ def run(args: Namespace) -> None:
         if "=" not in text:
             raise InputError(f"--given {text} must have the form COLUMN=VALUE or COLUMN=LOW:HIGH.")
 
-    from riskdiff import store
-    from riskdiff.api.model import sample_parts
-    from riskdiff.tables.writer import write_table
+    with lasting_imports():
+        from riskdiff import store
+        from riskdiff.api.model import sample_parts
+        from riskdiff.tables.writer import write_table
 
     options.check_out(args)
     saved = store.load(args.model, args.trust, args.config_dir)

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
 
 from riskdiff.columns import cells
 from riskdiff.columns.schema import Column
@@ -93,7 +92,8 @@ class CategoryCoder:
 
     def decode(self, x: np.ndarray) -> np.ndarray:
         parts = np.array_split(x, len(x) * len(self.levels) // DISTANCES_AT_ONCE + 1)
-        return np.concatenate([cdist(part, self.codes).argmin(axis=1) for part in parts]) * 1.0
+        half = np.square(self.codes).sum(axis=1) / 2
+        return np.concatenate([(part @ self.codes.T - half).argmax(axis=1) for part in parts]) * 1.0
 
     def state(self) -> dict[str, Any]:
         fields = ("dtype", "levels", "counts", "categories", "ordered")

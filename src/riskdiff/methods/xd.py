@@ -12,6 +12,7 @@ from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.models import MixtureModel
 from riskdiff.observation.batch import Batch, Layout
 from riskdiff.observation.noise import Noise
+from riskdiff.progress import tracked
 
 HELD_OUT = 0.15
 MOST_ROWS = 20_000
@@ -74,7 +75,7 @@ class XD(Method):
 
     def _em(self, mixture: GaussianMixture, rows: Batch, iterations: int) -> GaussianMixture:
         seen = self.model.gaussian_view(mixture, rows)
-        for _ in range(iterations):
+        for _ in tracked(range(iterations), f"Fitting {len(mixture.weights)} components"):
             mixture = deconvolution.em_step(mixture, seen)
             if not gibbs.is_gaussian(rows, self.noise):
                 seen = gibbs.view(

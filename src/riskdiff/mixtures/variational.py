@@ -23,6 +23,7 @@ from riskdiff.mixtures.factors import FactorAnalysers
 from riskdiff.observation.batch import Batch
 from riskdiff.observation.kinds import Limits
 from riskdiff.observation.noise import Noise
+from riskdiff.progress import tracked
 
 PSI_FLOOR = 1e-4
 SPREAD_PRIOR = 2.0
@@ -145,7 +146,7 @@ class VariationalMixture(nn.Module):
         schedule = torch.optim.lr_scheduler.LambdaLR(
             adam, lambda step: min((step + 1) / 30, 1, 2 * (1 - step / max(steps, 1)))
         )
-        for _ in range(steps):
+        for _ in tracked(range(steps), "Fitting the mixture"):
             chosen = torch.randint(rows.rows, (self.batch,)).unique()
             batch = rows.take(chosen)
             drawn = self(batch.risk)

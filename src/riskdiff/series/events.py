@@ -2,14 +2,17 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import duckdb
 import numpy as np
 import pandas as pd
 
 from riskdiff.columns import cells, pairing, risks
 from riskdiff.columns.schema import Column
 from riskdiff.errors import InputError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 REQUIRED = ("id", "time", "variable", "value")
 OPTIONAL = ("value_err", "value_err1", "value_err2", "person")
@@ -113,7 +116,7 @@ class EventsFrame:
 
     events: pd.DataFrame
 
-    def attach(self, db: duckdb.DuckDBPyConnection) -> None:
+    def attach(self, db: "DuckDBPyConnection") -> None:
         events = self.events
         # Numbers stand in for the ids, so that the split does not depend on how they are typed.
         numbered = events[["time", "variable", "value", "value_err"]].assign(

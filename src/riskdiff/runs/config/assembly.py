@@ -11,6 +11,7 @@ from hydra.utils import instantiate
 from omegaconf import DictConfig
 
 from riskdiff.errors import InputError
+from riskdiff.progress import hidden
 from riskdiff.runs.config.mistakes import explained
 
 if TYPE_CHECKING:
@@ -114,7 +115,8 @@ def train(
     # Where nothing would see the result, validating is a waste.
     validate = bool(data.splits.validation.rows and (folder or loggers or callbacks))
     checkpoint = find_checkpoint(folder) if folder else None
-    with tamed_lightning(), TemporaryDirectory() as scratch:
+    quiet = hidden(not options.get("enable_progress_bar", True))
+    with tamed_lightning(), quiet, TemporaryDirectory() as scratch:
         options = {"default_root_dir": folder or scratch, "callbacks": callbacks} | options
         trainer = partial(
             make_trainer, folder=folder, loggers=loggers, validate=validate, **options

@@ -1,23 +1,15 @@
 """Callbacks that do nearly nothing on most steps, since a step takes only milliseconds."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
-from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TextColumn,
-    TimeRemainingColumn,
-)
 
 from riskdiff.files import atomic
 from riskdiff.methods.base import VAL_LOSS
+from riskdiff.progress import Progress
 from riskdiff.runs.training.losses import LOSS
 
 STEPS = "steps"
@@ -91,42 +83,34 @@ class CountSteps(Callback):
 
 
 class ProgressBar(Callback):
-    """A bar on a terminal's standard error; anywhere else, a line for each tenth of the run."""
+    """Shows the training as `riskdiff.progress` shows any phase, with the latest losses."""
 
-    bar: Progress | None = None
+    progress: Progress | None = None
 
     def on_train_start(self, trainer: Trainer, _: LightningModule) -> None:
-        console = Console(stderr=True)
-        if trainer.is_global_zero and (console.is_terminal or console.is_jupyter):
-            self.bar = Progress(
-                TextColumn("Training"),
-                BarColumn(),
-                MofNCompleteColumn(),
-                TimeRemainingColumn(elapsed_when_finished=True),
-                TextColumn("{task.description}"),
-                console=console,
-                refresh_per_second=4,
-            )
-            total = trainer.estimated_stepping_batches
-            self.task = self.bar.add_task("", total=total, completed=trainer.global_step)
-            self.bar.start()
+        if trainer.is_global_zero:
+            total, done = trainer.estimated_stepping_batches, trainer.global_step
+            self.progress = Progress("Training", total, done=done, at_once=True).__enter__()
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        step, steps = trainer.global_step, trainer.estimated_stepping_batches
-        due = step % max(steps // (200 if self.bar else 10), 1) == 0 or step == steps
-        if not (due and stepped(trainer)):
-            return
-        logged, shown = trainer.logged_metrics, {LOSS: "loss", VAL_LOSS: VAL_LOSS}
-        text = "  ".join(f"{shown[key]} {float(logged[key]):.4g}" for key in shown if key in logged)
-        if self.bar:
-            self.bar.update(self.task, completed=step, description=text)
-        elif trainer.is_global_zero:
-            print(f"Step {step} of {steps}  {text}".strip(), file=sys.stderr, flush=True)
+        if self.progress:
+            if self.progress.done % 20 == 0:
+                self.progress.note = _losses(trainer)
+            self.progress.advance(trainer.global_step - self.progress.done)
 
-    def on_train_end(self, *_: Any) -> None:
-        if self.bar:
-            self.bar.stop()
-            self.bar = None
+    def on_train_end(self, trainer: Trainer, _: LightningModule) -> None:
+        self._close(trainer, None)
 
-    def on_exception(self, *_: Any) -> None:
-        self.on_train_end()
+    def on_exception(self, trainer: Trainer, _: LightningModule, error: BaseException) -> None:
+        self._close(trainer, type(error))
+
+    def _close(self, trainer: Trainer, error: type[BaseException] | None) -> None:
+        if self.progress:
+            self.progress.note = _losses(trainer)
+            self.progress.__exit__(error)
+            self.progress = None
+
+
+def _losses(trainer: Trainer) -> str:
+    logged, shown = trainer.logged_metrics, {LOSS: "loss", VAL_LOSS: VAL_LOSS}
+    return ", ".join(f"{shown[key]} {float(logged[key]):.4g}" for key in shown if key in logged)

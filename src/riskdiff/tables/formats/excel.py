@@ -9,9 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xlsxwriter
-from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-from xlsxwriter.exceptions import FileCreateError
 
 from riskdiff.columns import cells
 from riskdiff.columns.sizes import check_size
@@ -54,6 +51,8 @@ def read(source: Source) -> pd.DataFrame:
 
 def _grid(source: Source) -> pd.DataFrame:
     """Return the chosen sheet's rows and columns that hold anything, by their numbers."""
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
     with CalamineWorkbook.from_object(source.seekable()) as book:
         about = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         sheets = [book.get_sheet_by_name(sheet.name) for sheet in about]
@@ -120,6 +119,9 @@ def _without_notes(text: pd.DataFrame, grid: pd.DataFrame) -> pd.DataFrame:
 
 def write(parts: Iterable[pd.DataFrame], path: Path) -> None:
     """Write one sheet. Text is written as text, so that none of it becomes a formula or a link."""
+    import xlsxwriter
+    from xlsxwriter.exceptions import FileCreateError
+
     book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent})
     sheet = book.add_worksheet()
     day, moment = (book.add_format({"num_format": f"yyyy-mm-dd{t}"}) for t in ("", " hh:mm:ss"))
