@@ -20,7 +20,10 @@ _is_hidden: ContextVar[bool] = ContextVar("progress is hidden", default=False)
 
 
 class Progress:
-    """One phase, on standard error. A phase inside another shows nothing of its own."""
+    """One phase, on standard error. A phase inside another shows nothing of its own.
+
+    With `at_once`, even a short phase shows its bar, or its last line.
+    """
 
     def __init__(
         self, title: str, total: float, unit: str = "step", done: int = 0, at_once: bool = False
@@ -29,7 +32,6 @@ class Progress:
         self.note = ""
         """Shown after the time, such as a loss."""
         self._start, self._first, self._at_once = monotonic(), done, at_once
-        self._due = self._start + (0 if at_once else DELAY)
         self._printed = done
         self._bar: Any = None
 
@@ -37,6 +39,7 @@ class Progress:
         self._is_inner = _is_hidden.get()
         _is_hidden.set(True)
         self._is_live = _is_terminal()
+        self._due = self._start + (0 if self._at_once and self._is_live else DELAY)
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
@@ -79,6 +82,14 @@ def tracked(items: Collection[T], title: str, unit: str = "step") -> Iterator[T]
         for item in items:
             yield item
             progress.advance()
+
+
+def in_parts(rows: int, size: int, title: str) -> Iterator[slice]:
+    """Yield slices of at most `size` that cover so many rows."""
+    with Progress(title, rows, "row") as progress:
+        for start in range(0, rows, size):
+            yield slice(start, stop := min(start + size, rows))
+            progress.advance(stop - start)
 
 
 @contextmanager

@@ -17,4 +17,5 @@ def _among_the_frozen_files(tmp_path, monkeypatch):
     shutil.copytree(HERE / "my_conf", tmp_path / "my_conf")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(HERE / "my_conf")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)  # the draws are a CPU's
     monkeypatch.delenv("RISKDIFF_DATA", raising=False)  # its files would join each run's hash

@@ -12,6 +12,7 @@ from omegaconf import DictConfig
 from riskdiff.api.arguments import Risk, Table, configure, frame_with_risks
 from riskdiff.api.model import Model
 from riskdiff.data.own import OwnData
+from riskdiff.devices import Device, choose_device
 from riskdiff.evaluation.reports.fit import fit_report
 from riskdiff.runs import config
 from riskdiff.seeds import seeded
@@ -43,6 +44,7 @@ def fit(  # type: ignore[misc]
     repeats: str | int | None = None,
     ensemble: int | None = None,
     dry_run: bool = False,
+    device: Device = None,
     **reading: Unpack[Reading],
 ) -> Model | pd.DataFrame:
     """Learn the distribution of the clean rows behind a noisy, incomplete table.
@@ -63,6 +65,7 @@ def fit(  # type: ignore[misc]
         repeats: The column whose value is shared by the rows that measure one object.
         ensemble: So many bootstrap fits put the model's own uncertainty into `denoise`.
         dry_run: Do not train, and return what was understood of each column.
+        device: "cpu", "cuda" or such as "cuda:1". The default is a GPU if there is one.
         reading: For a file: `decimal`, `header_line`, `no_header`, `encoding` and `sheet`.
     """
     cfg = configure(
@@ -78,9 +81,15 @@ def fit(  # type: ignore[misc]
         repeats=repeats,
         ensemble=ensemble,
     )
+    use_device(cfg, device)
     table = frame_with_risks(frame, risk, **reading_in(cfg.data) | reading)
     pieces = config.build(cfg, rejoin=True, frame=table)
     return cast(OwnData, pieces.data).summary() if dry_run else learn(cfg, pieces)
+
+
+def use_device(cfg: DictConfig, device: Device) -> None:
+    if device is not None:
+        cfg.trainer.accelerator = str(choose_device(device))
 
 
 def learn(

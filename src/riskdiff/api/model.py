@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, Unpack
 
 import pandas as pd
+import torch
 
 from riskdiff import store
 from riskdiff.api.arguments import Risk, Table, frame_with_risks, whole_number
 from riskdiff.codec import Codec
 from riskdiff.columns.codec import ColumnCodec
+from riskdiff.devices import Device, choose_device, current
 from riskdiff.errors import InputError
 from riskdiff.inference.conditions import Condition
 from riskdiff.inference.denoising import Denoising
@@ -30,15 +32,23 @@ class Model:
         self._saved = saved
 
     def sample(
-        self, n: int, given: Mapping[Any, Any] | None = None, seed: int = 0, *, gaps: bool = False
+        self,
+        n: int,
+        given: Mapping[Any, Any] | None = None,
+        seed: int = 0,
+        *,
+        gaps: bool = False,
+        device: Device = None,
     ) -> pd.DataFrame:
         """Return n clean rows, or n series.
 
         `given` maps columns to a value, a category, or a closed range `(low, high)` in which None
         is an open end. The other columns follow their distribution under that condition. With
-        `gaps`, cells are empty where those of real rows would be.
+        `gaps`, cells are empty where those of real rows would be. `device` is "cpu", "cuda" or
+        such as "cuda:1", and by default a GPU if there is one.
         """
-        return pd.concat(sample_parts(self._saved, n, given, seed, gaps), ignore_index=True)
+        parts = sample_parts(self._saved, n, given, seed, gaps, device)
+        return pd.concat(parts, ignore_index=True)
 
     def denoise(
         self,
@@ -46,6 +56,8 @@ class Model:
         risk: Risk = None,
         draws: int | None = None,
         seed: int = 0,
+        *,
+        device: Device = None,
         **reading: Unpack[Reading],
     ) -> pd.DataFrame:
         """Return the table with an estimate of the truth in each noisy or missing cell.
@@ -56,7 +68,7 @@ class Model:
         A file takes the options of `fit` for reading, and its rows are numbered from 0.
         """
         table = frame_with_risks(frame, risk, **reading)
-        parts = list(denoise_parts(self._saved, table, draws, seed))
+        parts = list(denoise_parts(self._saved, table, draws, seed, device))
         keeps_index = len(parts) == 1 and isinstance(frame, pd.DataFrame)
         return parts[0] if keeps_index else pd.concat(parts, ignore_index=True)
 
@@ -80,7 +92,12 @@ def load(
 
 
 def sample_parts(
-    saved: store.Saved, n: int, given: Mapping[Any, Any] | None, seed: int, gaps: bool = False
+    saved: store.Saved,
+    n: int,
+    given: Mapping[Any, Any] | None,
+    seed: int,
+    gaps: bool = False,
+    device: Device = None,
 ) -> Iterator[pd.DataFrame]:
     """Return `Model.sample`'s rows in parts of bounded size."""
     n, model, codec = whole_number("n", n, 1), saved.model, saved.codec
@@ -93,11 +110,11 @@ def sample_parts(
     else:
         sizes = (min(chunk, n - start) for start in range(0, n, chunk))
         parts = (codec.decode(model.sample(saved.sampler, size)) for size in sizes)
-    return _seeded_parts(parts, seed, "sample")
+    return _seeded_parts(parts, seed, "sample", _moved(saved, device))
 
 
 def denoise_parts(
-    saved: store.Saved, frame: pd.DataFrame, draws: int | None, seed: int
+    saved: store.Saved, frame: pd.DataFrame, draws: int | None, seed: int, device: Device = None
 ) -> Iterator[pd.DataFrame]:
     """Return `Model.denoise`'s rows in parts."""
     draws = None if draws is None else whole_number("draws", draws, 1)
@@ -108,7 +125,8 @@ def denoise_parts(
             "a slope over many rows will be too narrow. For those, fit with --ensemble 10.",
             stacklevel=3,
         )
-    return _seeded_parts(denoising.draws(draws) if draws else denoising.means(), seed, "denoise")
+    parts = denoising.draws(draws) if draws else denoising.means()
+    return _seeded_parts(parts, seed, "denoise", _moved(saved, device))
 
 
 def _with_columns(codec: Codec) -> ColumnCodec:
@@ -117,11 +135,18 @@ def _with_columns(codec: Codec) -> ColumnCodec:
     return codec
 
 
-def _seeded_parts(parts: Iterator[pd.DataFrame], seed: int, use: str) -> Iterator[pd.DataFrame]:
+def _moved(saved: store.Saved, device: Device) -> torch.device:
+    saved.model.to(chosen := choose_device(device))
+    return chosen
+
+
+def _seeded_parts(
+    parts: Iterator[pd.DataFrame], seed: int, use: str, device: torch.device
+) -> Iterator[pd.DataFrame]:
     """Make each part on a random stream of its own, and leave the caller's alone between them."""
     seed = whole_number("seed", seed, 0)
     for number in count():
-        with seeded(seed, use, number):
+        with current(device), seeded(seed, use, number):
             part = next(parts, None)
         if part is None:
             return

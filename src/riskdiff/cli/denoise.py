@@ -13,6 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--draws", type=int, metavar="K", help="write K complete copies, not means and deviations"
     )
     options.add_seed(parser)
+    options.add_device(parser)
 
 
 def run(args: Namespace) -> None:
@@ -26,7 +27,6 @@ def run(args: Namespace) -> None:
         from riskdiff.api.model import denoise_parts
         from riskdiff.tables.writer import write_table
 
-    parts = denoise_parts(
-        store.load(args.model, args.trust, args.config_dir), frame, args.draws, args.seed
-    )
+    saved = store.load(args.model, args.trust, args.config_dir)
+    parts = denoise_parts(saved, frame, args.draws, args.seed, args.device)
     print(f"Wrote {write_table(parts, args.out):,} rows to {args.out}.")

@@ -39,6 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="show what was understood and write the schema, without training",
     )
     options.add_seed(parser)
+    options.add_device(parser)
 
 
 def run(args: Namespace) -> None:
@@ -56,9 +57,10 @@ def run(args: Namespace) -> None:
 
     with lasting_imports():
         from riskdiff import store
-        from riskdiff.api.fitting import learn
+        from riskdiff.api.fitting import learn, use_device
         from riskdiff.runs import config
 
+    use_device(cfg, args.device)
     if args.out:
         store.check_destination(args.out)
     pieces = config.build(cfg, rejoin=True, frame=frame)

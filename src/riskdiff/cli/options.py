@@ -49,6 +49,12 @@ def add_seed(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
 
 
+def add_device(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--device", help="cpu, cuda or such as cuda:1 (default: a GPU if there is one)"
+    )
+
+
 def check_out(args: Namespace, *inputs: Path) -> None:
     """Refuse to write over an input, or over a part of the model."""
     parts = [*args.model.glob("*.json"), *args.model.glob("*.yaml"), *args.model.glob("weights.*")]

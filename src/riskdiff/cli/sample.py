@@ -21,6 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--gaps", action="store_true", help="leave cells empty where real rows would have gaps"
     )
     options.add_seed(parser)
+    options.add_device(parser)
 
 
 def run(args: Namespace) -> None:
@@ -36,7 +37,7 @@ def run(args: Namespace) -> None:
     options.check_out(args)
     saved = store.load(args.model, args.trust, args.config_dir)
     given = _conditions(args.given, set(map(str, getattr(saved.codec, "coders", ()))))
-    parts = sample_parts(saved, args.n, given, args.seed, args.gaps)
+    parts = sample_parts(saved, args.n, given, args.seed, args.gaps, args.device)
     print(f"Wrote {write_table(parts, args.out):,} rows to {args.out}.")
 
 

@@ -28,6 +28,7 @@ from riskdiff.inference.rooms import determined, rooms
 from riskdiff.models import GenerativeModel
 from riskdiff.observation.batch import Batch
 from riskdiff.observation.kinds import blunder_chance, described
+from riskdiff.progress import in_parts
 from riskdiff.seeds import seeded
 
 DRAWS_FOR_A_MEAN = 64
@@ -98,8 +99,8 @@ class Denoising:
     def draws(self, count: int) -> Iterator[pd.DataFrame]:
         """Yield `count` complete copies of the frame, one after another, in parts."""
         total, size = count * self.sheet.rows, CELLS_AT_ONCE // self.codec.layout.cells + 1
-        for start in range(0, total, size):
-            copies, rows = np.divmod(np.arange(start, min(start + size, total)), self.sheet.rows)
+        for part in in_parts(total, size, "Denoising"):
+            copies, rows = np.divmod(np.arange(part.start, part.stop), self.sheet.rows)
             values = {name: column[rows] for name, (column, _) in self.readings.items()}
             if (todo := self.todo[rows]).any():
                 for name, drawn in self._draw(rows[todo], copies[todo]).items():
@@ -234,7 +235,8 @@ class Denoising:
 
 def _parts(marked: np.ndarray, size: int) -> Iterator[np.ndarray]:
     rows = np.flatnonzero(marked)
-    return (rows[start : start + size] for start in range(0, len(rows), size))
+    for part in in_parts(len(rows), size, "Denoising"):
+        yield rows[part]
 
 
 def _mode(drawn: np.ndarray) -> np.ndarray:

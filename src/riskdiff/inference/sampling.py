@@ -14,6 +14,7 @@ from riskdiff.diffusion.samplers import Sampler
 from riskdiff.errors import InputError
 from riskdiff.inference.conditions import Condition
 from riskdiff.models import GenerativeModel
+from riskdiff.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -40,36 +41,38 @@ def sample_rows(
     evidence = test.evidence()
     bounds = test.bounds() if test is condition and test.ranges else None
     wanted, drawn, kept = n, 0, 0
-    while wanted:
-        if kept < drawn or (test.ranges and bounds is None):
-            size = math.ceil(1.2 * wanted * drawn / kept) + 16 if kept else PILOT
-        else:
-            size = wanted
-        size = min(size, chunk)
-        if bounds is None and evidence.gaps.all():
-            x = model.sample(sampler, size)
-        else:
-            x = model.sample_given(sampler, evidence.repeat(size), bounds)
-        values = test.select(x)
-        met = len(next(iter(values.values())))
-        drawn, kept = drawn + size, kept + met
-        if met:
-            values = {name: column[:wanted] for name, column in values.items()}
-            rows = test.codec.write(values, n - wanted)
-            yield test.codec.blank(rows, _gaps(model, condition, values)) if gaps else rows
-        wanted = max(wanted - met, 0)
+    with Progress("Sampling", n, "row") as progress:
+        while wanted:
+            if kept < drawn or (test.ranges and bounds is None):
+                size = math.ceil(1.2 * wanted * drawn / kept) + 16 if kept else PILOT
+            else:
+                size = wanted
+            size = min(size, chunk)
+            if bounds is None and evidence.gaps.all():
+                x = model.sample(sampler, size)
+            else:
+                x = model.sample_given(sampler, evidence.repeat(size), bounds)
+            values = test.select(x)
+            met = len(next(iter(values.values())))
+            drawn, kept = drawn + size, kept + met
+            if met:
+                values = {name: column[:wanted] for name, column in values.items()}
+                rows = test.codec.write(values, n - wanted)
+                yield test.codec.blank(rows, _gaps(model, condition, values)) if gaps else rows
+            progress.advance(min(met, wanted))
+            wanted = max(wanted - met, 0)
 
-        steered = test is condition
-        if not steered and kept < WORKABLE * drawn and wanted * drawn > AFFORDABLE * kept:
-            log.info("Only %d of %d draws met the condition: steering towards it.", kept, drawn)
-            test, drawn, kept = condition, 0, 0
-            evidence, bounds = test.evidence(), test.bounds() if test.ranges else None
-        elif wanted and steered and drawn >= PATIENCE and kept < HOPELESS * drawn:
-            raise InputError(
-                f"The model finds the condition all but impossible: {kept} of {drawn:,} draws "
-                "that were steered towards it met it and the table's rules. Widen the ranges, or "
-                "drop one."
-            )
+            steered = test is condition
+            if not steered and kept < WORKABLE * drawn and wanted * drawn > AFFORDABLE * kept:
+                log.info("Only %d of %d draws met the condition: steering towards it.", kept, drawn)
+                test, drawn, kept = condition, 0, 0
+                evidence, bounds = test.evidence(), test.bounds() if test.ranges else None
+            elif wanted and steered and drawn >= PATIENCE and kept < HOPELESS * drawn:
+                raise InputError(
+                    f"The model finds the condition all but impossible: {kept} of {drawn:,} draws "
+                    "that were steered towards it met it and the table's rules. Widen the ranges, "
+                    "or drop one."
+                )
 
 
 def _gaps(model: GenerativeModel, condition: Condition, values: Values) -> Tensor:

@@ -54,6 +54,9 @@ class Method(LightningModule, ABC):
     prepared = False
     """Whether `prepare` has seen the training rows. If not, they stream in."""
 
+    training_device = torch.device("cpu")
+    """Where `prepare`, which gets its rows on the CPU, may train a network of its own."""
+
     predict_sampler: Sampler = Multistep(32)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:

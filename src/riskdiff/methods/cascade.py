@@ -18,6 +18,7 @@ from riskdiff.methods.posterior import (
 from riskdiff.models import Cascade, GenerativeModel
 from riskdiff.models.vocabulary import UNKNOWN
 from riskdiff.observation import Batch
+from riskdiff.progress import tracked
 
 MOST_COPIED_ROWS = 100_000
 DISCRETE_STEPS = 3000
@@ -57,7 +58,7 @@ class CascadePosterior(Posterior):
                 min(DISCRETE_STEPS * max(share, 0.25) ** 0.5, DISCRETE_WORK / tokens)
             )
             fit = MaskedFit(model.discrete, rows, self.noise)
-            self.facts["discrete_steps"] = fit.run(steps)
+            self.facts["discrete_steps"] = fit.run(steps, self.training_device)
             self.facts["discrete_loss"] = fit.best
             model.binned.copy_(self._binned(rows))
         copies = self._complete(rows)
@@ -136,14 +137,15 @@ class CascadePosterior(Posterior):
             if damaged.any()
             else 1
         )
-        for x in copies.x.view(-1, *rows.x.shape) if damaged.any() else ():
-            for at in damaged.nonzero()[:, 0].split(4096):
-                part = model.draw_discrete(rows.take(at), gaps_too=True)
-                if part.risk.any():
-                    start[at] = model.mixture.posterior(
-                        part, self.noise, part.x.where(part.risk == 0, start[at])
-                    )
-                x[at] = part.x.where(part.risk == 0, start[at])
+        parts = damaged.nonzero()[:, 0].split(4096) if damaged.any() else ()
+        work = [(x, at) for x in copies.x.view(-1, *rows.x.shape) for at in parts]
+        for x, at in tracked(work, "Completing the rows"):
+            part = model.draw_discrete(rows.take(at), gaps_too=True)
+            if part.risk.any():
+                start[at] = model.mixture.posterior(
+                    part, self.noise, part.x.where(part.risk == 0, start[at])
+                )
+            x[at] = part.x.where(part.risk == 0, start[at])
         return copies
 
     def _fit_gaps(self, copies: Batch) -> None:
@@ -153,4 +155,6 @@ class CascadePosterior(Posterior):
         flags = 2.0 * copies.gaps[:, model.vocabulary.first_cells[model.gappy]] - 1
         targets = torch.arange(len(self.layout.tokens) + flags.shape[1]) >= len(self.layout.tokens)
         rows = Batch.exact(torch.cat([copies.x, flags], dim=1))
-        MaskedFit(model.gap_model, rows, self.noise, targets).run(self._limited(600))
+        MaskedFit(model.gap_model, rows, self.noise, targets).run(
+            self._limited(600), self.training_device
+        )

@@ -11,6 +11,7 @@ from riskdiff.models.discrete import MaskedModel
 from riskdiff.models.vocabulary import UNKNOWN
 from riskdiff.observation import Batch
 from riskdiff.observation.noise import Noise
+from riskdiff.progress import Progress
 from riskdiff.seeds import seeded
 
 BATCH = 256
@@ -37,8 +38,21 @@ class MaskedFit:
         )
         self.binned = self.vocabulary.column_sum(self.vocabulary.is_bin[:, None].float()) > 0
 
-    def run(self, steps: int) -> int:
+    def run(self, steps: int, device: torch.device) -> int:
         """Take at most `steps`, of which the last learn from every row. Return their number."""
+        home = self.known.device
+        self._move(device)
+        with Progress("Training the discrete stage", steps) as self.progress:
+            taken = self._run(steps)
+        self._move(home)
+        return taken
+
+    def _move(self, device: torch.device) -> None:
+        for name, part in vars(self).items():
+            if isinstance(part, Tensor | Batch | MaskedModel):
+                setattr(self, name, part.to(device))
+
+    def _run(self, steps: int) -> int:
         model, order = self.model, torch.randperm(self.rows.rows, device=self.known.device)
         cut = min(MOST_HELD_OUT, max(1, round(HELD_OUT * len(order))))
         held_out, train = order[:cut], order[cut:]
@@ -70,6 +84,7 @@ class MaskedFit:
                 if step % (4 * every) == 2 * every:
                     self._redraw(average, order[torch.randperm(len(order))[:MOST_REDRAWN]])
         last = max(1, round(LAST_PHASE * (best_step or step)))
+        self.progress.total = step + last
         for done, chosen in enumerate(self._batches(order, last)):
             self._step(adam, chosen, 0.7 * (1 - done / last))
         model.eval().requires_grad_(False).zero_grad()
@@ -113,6 +128,7 @@ class MaskedFit:
         adam.zero_grad()
         self.loss(self.model.train(), chosen).backward()
         adam.step()
+        self.progress.advance()
 
     def _batches(self, rows: Tensor, steps: int) -> Iterator[Tensor]:
         """Go through the rows in a new order each time."""

@@ -13,9 +13,12 @@ from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import DivergedError, InputError
 from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.noise import Noise
+from riskdiff.progress import in_parts
 
 CHUNK = 1024
 """Rows that are sampled together. More would leave the CPU's cache and run slower."""
+GPU_CELLS = 2**18
+"""A GPU is bound by its kernel launches, so it takes more rows at once."""
 
 
 class Marginal(NamedTuple):
@@ -80,8 +83,8 @@ class GenerativeModel(nn.Module):
     @torch.no_grad()
     def sample(self, sampler: Sampler, n: int) -> Tensor:
         """Return n clean rows, encoded."""
-        sizes = [min(CHUNK, n - start) for start in range(0, n, CHUNK)]
-        return self._gather([self.draw(sampler, size).cpu() for size in sizes])
+        parts = in_parts(n, self._chunk, "Sampling")
+        return self._gather([self.draw(sampler, at.stop - at.start).cpu() for at in parts])
 
     @torch.no_grad()
     def sample_given(
@@ -90,7 +93,7 @@ class GenerativeModel(nn.Module):
         """Draw once from each row's posterior. `bounds` steers, and a few draws may miss them."""
         if bounds is not None:
             bounds = Bounds(*(edge.to(self.device) for edge in bounds))
-        chunks = [chunk.to(self.device) for chunk in evidence.chunks(CHUNK) if chunk.rows]
+        chunks = [chunk.to(self.device) for chunk in evidence.chunks(self._chunk) if chunk.rows]
         drawn = self._gather([self.draw_given(sampler, chunk, bounds).cpu() for chunk in chunks])
         return torch.where(evidence.risk.cpu() == 0, evidence.x.cpu(), drawn)
 
@@ -103,6 +106,10 @@ class GenerativeModel(nn.Module):
         raise InputError(
             "This model has not learnt where gaps fall. Fit the table with the default method."
         )
+
+    @property
+    def _chunk(self) -> int:
+        return CHUNK if self.device.type == "cpu" else max(CHUNK, GPU_CELLS // self.layout.cells)
 
     def _gather(self, chunks: list[Tensor]) -> Tensor:
         x = torch.cat([torch.empty(0, self.layout.cells), *chunks]).float()

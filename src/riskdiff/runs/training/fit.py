@@ -7,6 +7,7 @@ from pathlib import Path
 from lightning import Trainer
 
 from riskdiff.data.base import RiskData
+from riskdiff.devices import current
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.errors import DivergedError
 from riskdiff.evaluation.metrics import SlicedWasserstein
@@ -37,7 +38,9 @@ def fit(
     """
     trainer = make_trainer(max_steps=steps)
     method.seed = seed
-    with seeded(seed, "fit"):
+    if trainer.world_size == 1:
+        method.training_device = trainer.strategy.root_device
+    with current(method.training_device), seeded(seed, "fit"):
         data.feed(method)
         if method.default_steps(data.splits.train.rows):
             trainer.fit(method, datamodule=data, ckpt_path=checkpoint)

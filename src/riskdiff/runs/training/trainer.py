@@ -3,6 +3,7 @@
 import logging
 import multiprocessing
 import os
+import re
 import threading
 import warnings
 import zipfile
@@ -84,9 +85,12 @@ def make_trainer(
         steps = twentieth(options.get("max_steps", -1))
         defaults["val_check_interval"] = steps * options.get("accumulate_grad_batches", 1)
     options["accelerator"] = usable_accelerator(options.get("accelerator", "auto"))
+    chosen: Any = devices
+    if numbered := re.fullmatch("cuda:([0-9]+)", str(options["accelerator"])):
+        options["accelerator"], chosen = "cuda", [int(numbered[1]) + i for i in range(devices)]
     try:
         defaults["plugins"] = [_ENVIRONMENTS[launcher]()]
-        return Trainer(callbacks=callbacks, devices=devices, **defaults | options)
+        return Trainer(callbacks=callbacks, devices=chosen, **defaults | options)
     except (MisconfigurationException, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"The trainer options cannot be used: {error}") from error
 

@@ -1,0 +1,178 @@
+"""`device`, on a GPU where there is one, and everywhere on a pretended one."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+import torch
+from torch.func import debug_unwrap
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves, tree_map
+
+import riskdiff
+from riskdiff.api import fitting
+from riskdiff.cli import main
+from riskdiff.devices import choose_device
+from riskdiff.runs import config
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+GPU = torch.device("xpu", 0)
+
+
+class PretendedGPU(TorchFunctionMode):
+    """Computes on the CPU, but notes where each tensor would be, and refuses what a GPU would."""
+
+    calls = 0
+
+    def __torch_function__(self, function, _, args=(), kwargs=None):
+        kwargs, name = kwargs or {}, function.__name__
+        leaves = tree_leaves(args[0] if name == "__deepcopy__" else (args, kwargs))
+        tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+        is_there = any(map(on_gpu, tensors))
+        if function == torch.Tensor.device.__get__:
+            return GPU if is_there else function(*args)
+        if name in ("_parse_to", "_has_compatible_shallow_copy_type", "__set__", "copy_"):
+            return function(*args, **kwargs)
+        if name in ("numpy", "__array__") and is_there:
+            raise TypeError("A tensor on the GPU has no numpy array.")
+
+        named = [leaf for leaf in leaves if isinstance(leaf, torch.device) or is_cpu(leaf)]
+        if name in ("to", "cpu") or named:
+            wanted = GPU in named if named or name == "cpu" else on_gpu(tensors[-1])
+            args, kwargs = tree_map(
+                lambda x: "cpu" if x is not None and is_gpu(x) else x, (args, kwargs)
+            )
+            result = function(*args, **kwargs)
+            moves = tensors and on_gpu(tensors[0]) != wanted
+            return mark(result.clone() if moves else result, wanted)
+
+        takes_indices = name in ("__getitem__", "__setitem__", "index_put", "index_put_")
+        indices = tree_leaves(args[1]) if takes_indices and on_gpu(args[0]) else []
+        for tensor in tensors if is_there else ():
+            if not on_gpu(tensor) and tensor.ndim and not any(tensor is i for i in indices):
+                raise RuntimeError(f"{name} got tensors on the GPU and on the CPU.")
+        self.calls += is_there
+        return tree_map(lambda x: mark(x, is_there), function(*args, **kwargs))
+
+
+def is_cpu(value):
+    return isinstance(value, str) and value == "cpu"
+
+
+def is_gpu(value):
+    return isinstance(value, torch.device) and value == GPU
+
+
+def on_gpu(tensor):
+    return getattr(debug_unwrap(tensor).untyped_storage(), "on_gpu", False)
+
+
+def mark(value, is_there):
+    if isinstance(value, torch.Tensor) and is_there:
+        debug_unwrap(value).untyped_storage().on_gpu = True
+    return value
+
+
+@pytest.fixture
+def pretended(monkeypatch):
+    monkeypatch.setattr("riskdiff.api.model.choose_device", lambda name: name or GPU)
+    monkeypatch.setattr("riskdiff.models.base.GPU_CELLS", 0)  # The same chunks, so the same draws.
+    return PretendedGPU()
+
+
+@pytest.fixture(scope="module")
+def table(damaged):
+    """Levels, counts, gaps, noise and limits."""
+    table = damaged[:200].drop(columns="sample_id")
+    return table.assign(
+        count_lim=1 * (np.arange(200) % 9 == 0), group=table["group"].mask(table["x"] > 3)
+    )
+
+
+def test_the_pretended_gpu_refuses_what_a_real_one_would(pretended):
+    with pretended:
+        there, here = torch.ones(2, device=GPU), torch.ones(2)
+        assert (there * 2).device == here.to(there).device == GPU != there.cpu().device
+        for mistake in [lambda: there + here, lambda: here[there > 0], lambda: there.exp().numpy()]:
+            with pytest.raises((RuntimeError, TypeError), match="GPU"):
+                mistake()
+
+
+@pytest.mark.parametrize(
+    "options", ["noise=student_t", "method.cascade=false", "method=xd", "method=risk_sensitive"]
+)
+def test_a_pretended_gpu_samples_and_denoises(pretended, table, tiny, options, monkeypatch):
+    monkeypatch.setattr(fitting, "_report", lambda pieces: (None, []))
+    quick = {"method=xd": ["method.max_components=2"], "method=risk_sensitive": tiny[::3]}
+    overrides = [*options.split(), *quick.get(options, tiny)]
+    model = riskdiff.fit(table, overrides=overrides, device="cpu")
+
+    def results(device):
+        given = {"group": "low", "y": (-3, None)}
+        return [
+            model.sample(20, gaps="method" not in options, device=device),
+            model.sample(5, given, device=device),
+            model.denoise(table[:3], device=device),
+            model.denoise(table[1:6].drop(columns="count_lim"), device=device),
+        ]
+
+    expected = results(torch.device("cpu"))
+    with pretended:
+        found = results(None)
+    assert pretended.calls > 10
+    assert all(a.equals(b) for a, b in zip(found, expected, strict=True))
+
+
+def test_a_pretended_gpu_trains_both_stages(pretended, table, tiny):
+    cfg = fitting.configure("gaussian", 0, tiny, None, False, None)
+    data, method, _ = config.build(cfg, frame=table)
+    method.training_device, method.step_limit = GPU, 45
+    with pretended:
+        data.feed(method)
+        assert pretended.calls > 1000
+        assert method.to(GPU).loss(data.served.take(slice(32)).to(GPU)).isfinite()
+        assert method.held_out_loss(data.splits.validation.to(GPU)).isfinite()
+
+
+@pytest.mark.parametrize(
+    ("gpus", "name", "result"),
+    [
+        (0, None, "cpu"),
+        (2, None, "cuda:0"),
+        (2, "cpu", "cpu"),
+        (2, "gpu", "cuda:0"),
+        (2, torch.device("cuda", 1), "cuda:1"),
+        (0, "cuda", "sees no GPU"),
+        (2, "cuda:2", "only cuda:0 to cuda:1"),
+        (0, "mps", "no float64"),
+        (0, "tpu", "must be auto, cpu, cuda"),
+    ],
+)
+def test_which_device_is_chosen(monkeypatch, gpus, name, result):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    refused = pytest.raises(riskdiff.InputError, match=result) if " " in result else nullcontext()
+    with refused:
+        assert str(choose_device(name)) == result
+
+
+@pytest.mark.parametrize("command", ["fit table.csv", "sample model", "denoise model table.csv"])
+def test_a_missing_device_is_refused(command, model, table, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    model.save("model")
+    table.to_csv("table.csv", index=False)
+    assert main([*command.split(), "--device", "cuda:99", "--out", "out"]) == 1
+    assert "--device cuda:99 is not there" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_a_gpu_learns_what_the_cpu_then_samples(damaged, truth, tmp_path):
+    model = riskdiff.fit(damaged, overrides=["trainer.max_steps=600"], device="cuda")
+    model.save(tmp_path / "model")
+    for device in ("cuda", "cpu"):
+        rows = riskdiff.load(tmp_path / "model").sample(4000, device=device)
+        assert rows.groupby("group")["x"].mean().tolist() == pytest.approx([2, -2], abs=0.25)
+        error = model.denoise(damaged, device=device)["y"] - truth["y"]
+        assert error.std() < 0.7 * (damaged["y"] - truth["y"]).std()
