@@ -43,6 +43,7 @@ _EXPECTED = (
     "`srun` command is available",
     "exists and is not empty",
     "resuming from a checkpoint",
+    "in eval mode at the start",
 )
 """Warnings of Lightning's about what a run does on purpose."""
 _LOGS = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
