@@ -10,7 +10,7 @@ from matplotlib.patches import Circle
 from omegaconf import OmegaConf
 
 from riskdiff.data.mixture import CENTRES, DEVIATION
-from riskdiff.evaluation.reports.runs import Run, Sweep
+from riskdiff.evaluation.reports.runs import Results, Run
 from riskdiff.evaluation.reports.style import GENERATED, TRAINING, canvas, plain_text
 from riskdiff.runs.config import make
 
@@ -20,7 +20,7 @@ VIEW = (-9, 9)
 
 @plain_text()
 def mixture_panels(runs: list[Run]) -> Figure:
-    names = {some[0].folder: model for (_, model), some in Sweep(runs).cells.items()}
+    names = {some[0].folder: model for (_, model), some in Results(runs).cells.items()}
     shown = [run for run in runs if run.folder in names]
     data = make(OmegaConf.create(shown[0].config).data)
     train = data.tables.train

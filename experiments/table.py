@@ -14,10 +14,10 @@ from pathlib import Path
 import pandas as pd
 
 from riskdiff.evaluation.reports.comparison import Cell, Comparison, compare
-from riskdiff.evaluation.reports.runs import Label, Sweep, read_runs
+from riskdiff.evaluation.reports.runs import Label, Results, read_runs
 
 
-def beside_the_paper(table: Comparison, sweep: Sweep) -> Comparison:
+def beside_the_paper(table: Comparison, sweep: Results) -> Comparison:
     paper = pd.read_csv(Path(__file__).with_name("paper_table1.csv"), index_col=[0, 1], dtype=str)
     settings = {
         model: (runs[0].option("method"), runs[0].option("sde"))
@@ -40,7 +40,7 @@ def main() -> None:
     parser.add_argument("metrics", nargs="+")
     parser.add_argument("--paper", action="store_true")
     args = parser.parse_args()
-    sweep = Sweep(read_runs(args.folder)[0])
+    sweep = Results(read_runs(args.folder)[0])
     if unknown := set(args.metrics) - {name for run in sweep.runs for name in run.metrics}:
         parser.error(f"no run recorded {', '.join(sorted(unknown))}")
     for metric in args.metrics:

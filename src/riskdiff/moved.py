@@ -40,6 +40,9 @@ MOVED = {
 }
 """Each old module or package, and its place now. The first entry that fits a path counts."""
 
+RENAMED = {"riskdiff.reports.runs": {"Sweep": "Results"}}
+"""The old names in an old module, and their names now."""
+
 
 def current(path: str) -> str:
     """Return a module's or a class's dotted path as it is today."""
@@ -65,4 +68,6 @@ class OldPaths(MetaPathFinder, Loader):
         return None if current(name) == name else ModuleSpec(name, self)
 
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = import_module(current(module.__name__))
+        sys.modules[module.__name__] = moved = import_module(current(module.__name__))
+        for old, new in RENAMED.get(module.__name__, {}).items():
+            setattr(moved, old, getattr(moved, new))

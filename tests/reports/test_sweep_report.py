@@ -8,7 +8,7 @@ import yaml
 from riskdiff.errors import InputError
 from riskdiff.evaluation.reports import sweep as report
 from riskdiff.evaluation.reports.comparison import comparisons
-from riskdiff.evaluation.reports.runs import Sweep, read_runs
+from riskdiff.evaluation.reports.runs import Results, read_runs
 from riskdiff.evaluation.reports.sweep_figures import overview
 
 CHOICES = {"data": "abalone", "method": "standard", "sde": "vp", "backbone": "mlp"}
@@ -42,7 +42,7 @@ def add(tmp_path):
 
 
 def table(folder):
-    (found,) = comparisons(Sweep(read_runs(folder)[0]))
+    (found,) = comparisons(Results(read_runs(folder)[0]))
     return {
         (str(row), str(column)): f"*{cell.text}" if cell.best else cell.text
         for row, cells in found.rows.items()
@@ -94,14 +94,14 @@ def test_jobs_without_a_result_are_marked_and_their_old_metrics_ignored(add, tmp
     add(50, method="clean_only", status="not_applicable")
     add(50, method="xd", status="running")
     (add() / "run.json").write_text("{")
-    add(record={"format": 2})
+    add(record={"format": 99})
     add(50).rename(tmp_path / ".superseded")
 
     cells = table(tmp_path)
     assert cells["standard", "abalone"] == "1.000 (1 of 2)"
     assert (cells["clean_only", "abalone"], cells["xd", "abalone"]) == ("n/a", "unfinished")
     page = report.write_report(tmp_path).read_text()
-    assert all(text in page for text in ("turned NaN", "JSONDecodeError", "newer riskdiff"))
+    assert all(text in page for text in ("turned NaN", "is damaged", "newer riskdiff"))
     results = pd.read_csv(tmp_path / "results.csv")
     assert list(results.status) == ["done", "failed", "not_applicable", "running"]
     assert {"data", "method", "sde", "seed"} < set(results) and results.wasserstein.count() == 1
@@ -146,7 +146,7 @@ def test_the_chart_places_each_model_at_its_mean(add, tmp_path):
     add(3, seed=1)
     add(5, data="mushroom")
     add(50, method="xd", status="failed")
-    (axes,) = overview(Sweep(read_runs(tmp_path)[0]), "wasserstein").axes
+    (axes,) = overview(Results(read_runs(tmp_path)[0]), "wasserstein").axes
     names = [label.get_text() for label in axes.get_yticklabels()]
     points = [line.get_xydata()[0] for line in axes.lines]
     assert {names[round(y)]: x for x, y in points} == {"abalone": 2, "mushroom": 5}

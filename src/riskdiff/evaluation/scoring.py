@@ -1,17 +1,20 @@
 """Score a trained method against held-out rows, and write its samples and figures."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
 import torch
 from torch import Tensor
+from torchmetrics import Metric
 
 from riskdiff.codec import Codec
 from riskdiff.data.base import RiskData, Tables
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.errors import DivergedError
 from riskdiff.evaluation import metrics
+from riskdiff.evaluation.metrics.base import named_scores
 from riskdiff.evaluation.metrics.columns import column_metrics
 from riskdiff.evaluation.metrics.prd import Curve
 from riskdiff.evaluation.metrics.series import series_metrics
@@ -20,6 +23,7 @@ from riskdiff.evaluation.reports import figures
 from riskdiff.evaluation.reports.series import series_figures
 from riskdiff.files import atomic
 from riskdiff.methods.base import Method
+from riskdiff.models import GenerativeModel
 from riskdiff.seeds import seeded
 
 log = logging.getLogger(__name__)
@@ -29,13 +33,22 @@ MAX_ROWS = 10_000
 
 
 def evaluate(
-    method: Method, data: RiskData, sampler: Sampler, folder: Path, *, samples: int, seed: int
+    method: GenerativeModel | Method,
+    data: RiskData,
+    sampler: Sampler,
+    folder: Path,
+    *,
+    samples: int,
+    seed: int,
+    codec: Codec | None = None,
+    own: Mapping[str, Metric] | None = None,
 ) -> dict[str, float]:
     """Write samples.csv, prd.csv, projection.csv and figures/, and return the metrics.
 
     Call it from one process. `floor_<metric>` is what real rows score in place of the samples.
+    `codec` is the model's, if it was saved with one. The metrics in `own` join the built-in ones.
     """
-    codec = data.splits.codec
+    decode, codec = (codec or data.splits.codec).decode, data.splits.codec
     with seeded(seed, "evaluation"):
         x = method.sample(sampler, samples)
         if not x.isfinite().all():
@@ -43,7 +56,7 @@ def evaluate(
                 "The model generates numbers that are not finite. Train it for longer, or with "
                 "a lower learning rate."
             )
-        generated = codec.decode(x)
+        generated = decode(x)
         with atomic(folder / "samples.csv") as file:
             generated.to_csv(file, index=False)
 
@@ -55,8 +68,9 @@ def evaluate(
             )
             return scores
         tables = data.complete_tables(MAX_ROWS)
-        real = Tables(*(_comparable(table, codec) for table in tables))
-        scores = _compare(_comparable(generated, codec), real, data, folder) | scores | data.facts
+        real = Tables(*(comparable(table, codec) for table in tables))
+        compared = _compare(comparable(generated, codec), real, data, folder, own or {})
+        scores = compared | scores | data.facts
         if data.splits.clean_train is not None:
             floors = data.extra_metrics(tables.clean_train)
             scores |= {f"floor_{name}": value for name, value in floors.items()}
@@ -67,20 +81,20 @@ def evaluate(
     return scores
 
 
-def _comparable(table: pd.DataFrame, codec: Codec) -> pd.DataFrame:
+def comparable(table: pd.DataFrame, codec: Codec) -> pd.DataFrame:
     flat = codec.flatten(table)
     return flat.sample(min(len(flat), MAX_ROWS), random_state=0, ignore_index=True)
 
 
 def _compare(
-    generated: pd.DataFrame, real: Tables, data: RiskData, folder: Path
+    generated: pd.DataFrame, real: Tables, data: RiskData, folder: Path, own: Mapping[str, Metric]
 ) -> dict[str, float]:
     space = Space(real.reference)
     made, clean, reference = space(generated), space(real.clean_train), space(real.reference)
     # The estimates depend on the number of rows, so the samples and the floor get the same.
     rows = min(len(made), len(clean))
-    scores, curve = _distances(made[:rows], reference)
-    floors, floor_curve = _distances(clean[:rows], reference)
+    scores, curve = _distances(made[:rows], reference, own)
+    floors, floor_curve = _distances(clean[:rows], reference, own)
     scores |= column_metrics(generated[:rows], real.reference, data.utility_target)
     floors |= column_metrics(real.clean_train[:rows], real.reference, data.utility_target)
 
@@ -106,17 +120,19 @@ def _compare(
     return scores | {f"floor_{name}": value for name, value in floors.items()}
 
 
-def _distances(rows: Tensor, reference: Tensor) -> tuple[dict[str, float], Curve]:
+def _distances(
+    rows: Tensor, reference: Tensor, own: Mapping[str, Metric]
+) -> tuple[dict[str, float], Curve]:
+    built_in = {
+        "wasserstein": metrics.Wasserstein(),
+        "sliced_wasserstein": metrics.SlicedWasserstein(),
+        "frechet": metrics.Frechet(),
+        "mmd": metrics.MMD(),
+        "auc": metrics.DetectorAUC(),
+    }
     curve = metrics.PRD().between(rows, reference)
-    return {
-        "wasserstein": metrics.Wasserstein().between(rows, reference),
-        "sliced_wasserstein": metrics.SlicedWasserstein().between(rows, reference),
-        "frechet": metrics.Frechet().between(rows, reference),
-        "mmd": metrics.MMD().between(rows, reference),
-        "auc": metrics.DetectorAUC().between(rows, reference),
-        "f8": curve.f_score(8),
-        "f1_8": curve.f_score(1 / 8),
-    }, curve
+    scores = named_scores({**built_in, **own}, rows, reference)
+    return scores | {"f8": curve.f_score(8), "f1_8": curve.f_score(1 / 8)}, curve
 
 
 def _write(table: pd.DataFrame, path: Path) -> None:

@@ -7,30 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskdiff.evaluation.reports.runs import Label, Run, Sweep
+from riskdiff.evaluation.catalogue import NEITHER, entry
+from riskdiff.evaluation.reports.runs import Label, Results, Run
 
-LOWER, HIGHER, NEITHER = 1, -1, 0
-METRICS = {
-    "wasserstein": ("Exact 1-Wasserstein distance to held-out rows. Lower is better.", LOWER),
-    "auc": ("How well a detector tells samples from held-out rows. 0.5 is best.", LOWER),
-    "observed_auc": ("The detector's AUC on measured readings alone. 0.5 is best.", LOWER),
-    "outside": ("Share of samples outside the three-sigma circles. Lower is better.", LOWER),
-    "observed_wasserstein": ("Distance to measured readings. Lower is better.", LOWER),
-    "shape_error": ("Mean error of the columns' distributions, in percent.", LOWER),
-    "trend_error": ("Mean error of the pairs' joint distributions, in percent.", LOWER),
-    "utility": ("Score on real rows of a model trained on samples. Higher is better.", HIGHER),
-    "sliced_wasserstein": ("Sliced 1-Wasserstein distance. Lower is better.", LOWER),
-    "frechet": ("Squared Fréchet distance between fitted Gaussians. Lower is better.", LOWER),
-    "mmd": ("Squared maximum mean discrepancy. Lower is better.", LOWER),
-    "f8": ("The PRD curve's recall. Higher is better.", HIGHER),
-    "f1_8": ("The PRD curve's precision. Higher is better.", HIGHER),
-    "near_train": ("Share of samples nearer to training rows. Above 0.5 means copying.", NEITHER),
-    "roughness": ("Change between readings, over that of real series. 1 is best.", NEITHER),
-    "autocorrelation_error": ("Mean error of autocorrelations. Lower is better.", LOWER),
-    "cross_correlation_error": ("Mean error of cross-correlations. Lower is better.", LOWER),
-}
-HEADLINES = ("wasserstein", "auc", "observed_auc", "outside")
-"""The page shows these tables open, and folds the others."""
 FLOOR = Label("floor", ("real rows",))
 STATUSES = {"failed": "failed", "running": "unfinished", "not_applicable": "n/a"}
 MAX_COLUMNS = 7
@@ -74,7 +53,7 @@ class Comparison:
             # The braces keep a leading [ or * from being read as an option of the \\ before it.
             return " & ".join([f"{{{_latex(label)}}}", *texts]) + r" \\"
 
-        def entry(cell: Cell) -> str:
+        def written(cell: Cell) -> str:
             return rf"\textbf{{{_latex(cell.text)}}}" if cell.best else _latex(cell.text)
 
         return "\n".join(
@@ -84,22 +63,22 @@ class Comparison:
                 r"\toprule",
                 line("", [_latex(label) for label in self.columns]),
                 r"\midrule",
-                *(line(label, [entry(cell) for cell in row]) for label, row in self.rows.items()),
+                *(line(label, [written(cell) for cell in row]) for label, row in self.rows.items()),
                 r"\bottomrule",
                 "\\end{tabular}\n",
             ]
         )
 
 
-def comparisons(sweep: Sweep) -> list[Comparison]:
+def comparisons(sweep: Results) -> list[Comparison]:
     """Return a table for each metric that any run recorded, the headline ones first."""
-    found = {name for run in sweep.runs for name in run.metrics if not name.startswith("floor_")}
-    names = [name for name in METRICS if name in found] + sorted(found - set(METRICS))
-    return [compare(sweep, name).upright() for name in names]
+    return [compare(sweep, name).upright() for name in sweep.metrics]
 
 
-def compare(sweep: Sweep, metric: str) -> Comparison:
-    meaning, direction = METRICS.get(metric, ("", NEITHER))
+def compare(sweep: Results, metric: str) -> Comparison:
+    meaning, direction, _ = entry(metric, sweep.directions)
+    if metric == "val_loss" and len({model.name == "xd" for model in sweep.models}) > 1:
+        direction = NEITHER
     problems, rows = [], {label: list[Cell]() for label in [*sweep.models, FLOOR]}
     for problem in sweep.problems:
         runs = {model: sweep.cells.get((problem, model), []) for model in sweep.models}

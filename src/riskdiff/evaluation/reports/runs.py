@@ -1,9 +1,8 @@
 """Read a folder of runs, and work out what tells them apart."""
 
-import json
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,12 +10,24 @@ import pandas as pd
 import yaml
 
 from riskdiff.errors import InputError
-from riskdiff.files import RUN_FORMAT, read_json
+from riskdiff.evaluation.catalogue import METRICS
+from riskdiff.evaluation.record import NEWER_GROUPS, read_record, run_folders
+from riskdiff.files import read_json
 
-GROUPS = ("data", "method", "sde", "backbone", "corruption", "noise", "sampler", "experiment")
+GROUPS = (
+    "data",
+    "method",
+    "sde",
+    "backbone",
+    "corruption",
+    "noise",
+    "sampler",
+    "experiment",
+    *NEWER_GROUPS,
+)
 PROBLEM_GROUPS = {"data", "corruption", "noise", "experiment"}
 """Options under these change the problem. `noise` does, being what a corruption injects."""
-IRRELEVANT_GROUPS = {"seed", "hydra", "logger"}
+IRRELEVANT_GROUPS = {"seed", "hydra", "logger", "objective"}
 BUDGET = ("trainer.max_steps", "data.batch_size")
 """These are stated even where an experiment's file set them, and not an override."""
 METHODS = (
@@ -44,6 +55,8 @@ class Run:
     """The option chosen in each group, and each override as it was typed."""
     config: dict[str, Any]
     metrics: dict[str, float]
+    directions: dict[str, int] = field(default_factory=dict)
+    """Which way is better, for each metric of the user's own."""
 
     def option(self, key: str) -> str | None:
         """Prefer the resolved value, which is there even where the key was left at its default."""
@@ -77,7 +90,7 @@ class Label(NamedTuple):
         return [float(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-class Sweep:
+class Results:
     """Runs, grouped by problem and by model so that only seeds are ever averaged."""
 
     def __init__(self, runs: list[Run]) -> None:
@@ -92,6 +105,8 @@ class Sweep:
             by_data[run.option("data")].append(run)
         varied = {data: self._varied(some) for data, some in by_data.items()}
         anywhere = [key for key in self.keys if any(key in keys for keys in varied.values())]
+        self.varied = ["data"] * (len(by_data) > 1) + anywhere
+        """The keys that tell the runs apart, except for the seed."""
         model_keys = [key for key in anywhere if _group(key) not in PROBLEM_GROUPS]
 
         self.cells: dict[tuple[Label, Label], list[Run]] = defaultdict(list)
@@ -105,6 +120,10 @@ class Sweep:
             key=lambda model: ([*METHODS, model.name].index(model.name), model.order()),
         )
 
+        self.directions = {name: sign for run in runs for name, sign in run.directions.items()}
+        found = {name for run in runs for name in run.metrics if not name.startswith("floor_")}
+        self.metrics = [name for name in METRICS if name in found] + sorted(found - set(METRICS))
+
     def on(self, problem: Label) -> list[Run]:
         return [run for model in self.models for run in self.cells.get((problem, model), [])]
 
@@ -114,7 +133,8 @@ class Sweep:
     def shared(self, runs: list[Run]) -> list[str]:
         """Return the options that all of `runs` have in common, as `key=value`."""
         varied = self._varied(runs)
-        return _details(runs[0], [key for key in self.keys if key not in varied])
+        keys = [key for key in self.keys if key not in varied]
+        return _details(runs[0], [k for k in keys if runs[0].option(k) != NEWER_GROUPS.get(k)])
 
     def results(self) -> pd.DataFrame:
         """Return one row for each run."""
@@ -132,13 +152,11 @@ class Sweep:
 def read_runs(folder: Path) -> tuple[list[Run], dict[str, str]]:
     """Return the runs at any depth under `folder`, and why any others cannot be read."""
     runs, unreadable = [], {}
-    for file in sorted(folder.rglob("run.json")):
-        relative = file.parent.relative_to(folder)
-        if any(part.startswith(".") for part in relative.parts):
-            continue
+    for run in run_folders(folder):
+        relative = run.relative_to(folder)
         name = relative.as_posix() if relative.parts else folder.resolve().name
         try:
-            runs.append(_read(file.parent, name))
+            runs.append(_read(run, name))
         except (OSError, ValueError, KeyError, TypeError, AttributeError, yaml.YAMLError) as error:
             unreadable[name] = f"{type(error).__name__}: {error}"
     if not runs:
@@ -150,9 +168,7 @@ def read_runs(folder: Path) -> tuple[list[Run], dict[str, str]]:
 
 
 def _read(folder: Path, name: str) -> Run:
-    record = json.loads((folder / "run.json").read_bytes())
-    if record["format"] > RUN_FORMAT:
-        raise InputError("a newer riskdiff wrote this run; upgrade to read it")
+    record = read_record(folder)
     typed = (override.lstrip("+").partition("=") for override in record["overrides"])
     options = {key: value for key, _, value in typed} | record["choices"]
     done = record["status"] == "done"
@@ -167,6 +183,7 @@ def _read(folder: Path, name: str) -> Run:
         options={key: str(value) for key, value in options.items() if value is not None},
         config=yaml.safe_load((folder / "config.yaml").read_bytes()),
         metrics={key: float(value) for key, value in metrics.items() if value is not None},
+        directions=record.get("directions", {}),
     )
 
 

@@ -9,10 +9,12 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 from PIL import Image
 
+from riskdiff.evaluation.catalogue import entry
 from riskdiff.evaluation.reports import sweep_figures
-from riskdiff.evaluation.reports.comparison import HEADLINES, STATUSES, comparisons
+from riskdiff.evaluation.reports.comparison import STATUSES, comparisons
 from riskdiff.evaluation.reports.page import render
-from riskdiff.evaluation.reports.runs import Label, Sweep, read_runs
+from riskdiff.evaluation.reports.runs import Label, Results, read_runs
+from riskdiff.evaluation.reports.search import Ranking, read_searches, search_figure
 from riskdiff.evaluation.reports.style import plain_text, save
 from riskdiff.files import atomic
 
@@ -30,7 +32,10 @@ class Section(NamedTuple):
 def write_report(folder: Path) -> Path:
     """Write report.html, results.{csv,md,tex} and report-figures/, and return the page's path."""
     runs, unreadable = read_runs(folder)
-    sweep = Sweep(runs)
+    searches = read_searches(folder, runs)
+    beaten = {name for search in searches for name in search.beaten()}
+    sweep = Results([run for run in runs if run.name not in beaten])
+    objectives = {search.objective for search in searches}
     tables = comparisons(sweep)
     with atomic(folder / "report-figures") as pictures:
         pictures.mkdir()
@@ -39,12 +44,15 @@ def write_report(folder: Path) -> Path:
             for number, problem in enumerate(sweep.problems[:MAX_SECTIONS], start=1)
         ]
         overviews = _overviews(sweep, pictures)
+        charts = [_chart(each, pictures / f"search-{n}.png") for n, each in enumerate(searches, 1)]
     page = render(
         "sweep.html",
         name=folder.resolve().name,
         sweep=sweep,
         tables=tables,
-        headlines=HEADLINES,
+        headlines=objectives | {n for n in sweep.metrics if entry(n, sweep.directions).headline},
+        searches=list(zip(searches, charts, strict=True)),
+        beaten=len(beaten),
         overviews=overviews,
         sections=sections,
         statuses=STATUSES,
@@ -56,7 +64,7 @@ def write_report(folder: Path) -> Path:
         ],
     )
     texts = {
-        "results.csv": sweep.results().to_csv(index=False, lineterminator="\n"),
+        "results.csv": Results(runs).results().to_csv(index=False, lineterminator="\n"),
         "results.md": "\n".join(table.markdown() for table in tables),
         "results.tex": "\n".join(["% Needs booktabs.", *(table.latex() for table in tables)]),
         "report.html": page,
@@ -68,7 +76,7 @@ def write_report(folder: Path) -> Path:
 
 
 @plain_text()
-def _overviews(sweep: Sweep, folder: Path) -> dict[str, str]:
+def _overviews(sweep: Results, folder: Path) -> dict[str, str]:
     """Chart the detectors, whose scale is the same for every problem."""
     if not 1 < len(sweep.problems) <= MAX_SECTIONS:
         return {}
@@ -80,7 +88,13 @@ def _overviews(sweep: Sweep, folder: Path) -> dict[str, str]:
 
 
 @plain_text()
-def _section(sweep: Sweep, problem: Label, stem: Path) -> Section:
+def _chart(search: Ranking, path: Path) -> str | None:
+    figure = search_figure(search)
+    return None if figure is None else _publish(figure, path)
+
+
+@plain_text()
+def _section(sweep: Results, problem: Label, stem: Path) -> Section:
     runs = sweep.on(problem)
     finished = {model: done for model in sweep.models if (done := sweep.finished(problem, model))}
     figures = {}

@@ -10,9 +10,10 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from riskdiff.evaluation.reports.comparison import METRICS, floors
+from riskdiff.evaluation.catalogue import METRICS
+from riskdiff.evaluation.reports.comparison import floors
 from riskdiff.evaluation.reports.figures import draw_points, draw_prd_floor
-from riskdiff.evaluation.reports.runs import Label, Run, Sweep
+from riskdiff.evaluation.reports.runs import Label, Results, Run
 from riskdiff.evaluation.reports.style import REAL, canvas
 
 PANELS_ACROSS = 4
@@ -20,7 +21,7 @@ LOSS_POINTS = 150
 MARKERS = "osD^vP*X<>p"
 
 
-def overview(sweep: Sweep, metric: str) -> Figure:
+def overview(sweep: Results, metric: str) -> Figure:
     """A line for each problem, with each model's mean, the range of its seeds, and the floor."""
     problems = [p for p in sweep.problems if any(metric in run.metrics for run in sweep.on(p))]
     line_height = 0.2 + 0.035 * len(sweep.models)
@@ -42,7 +43,7 @@ def overview(sweep: Sweep, metric: str) -> Figure:
                     np.mean(values), place + offset, marker, color=colour, markersize=5.5
                 )
     axes.set_yticks(range(len(problems)), [textwrap.fill(str(p), 52) for p in problems])
-    axes.set(ylim=(len(problems) - 0.5, -0.5), xlabel=f"{metric}: {METRICS[metric][0]}")
+    axes.set(ylim=(len(problems) - 0.5, -0.5), xlabel=f"{metric}: {METRICS[metric].meaning}")
     axes.tick_params("y", length=0)
     figure.legend(key.values(), key, loc="outside right upper")
     return figure

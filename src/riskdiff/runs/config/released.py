@@ -8,6 +8,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from riskdiff.evaluation.record import NEWER_GROUPS
 from riskdiff.moved import released
 
 _NOISE = "share level spread growth risk_factor noise"
@@ -43,9 +44,6 @@ RELEASED_KEYS = {
     "log_every_n_steps enable_progress_bar compile",
 }
 """The keys that these files of conf/ had. It never changes: any other key in them is newer."""
-
-NEWER_GROUPS = {"optimizer": "adam", "callbacks": "none", "metrics": "default"}
-"""With their default options, all of whose keys are newer."""
 
 _DEFAULT = "<a newer key at its default>"
 

@@ -1,36 +1,53 @@
-"""A Weights & Biases workspace: method against method, by data set and noise."""
+"""A Weights & Biases workspace that compares the runs of a sweep."""
+
+from collections.abc import Sequence
 
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
+from riskdiff.evaluation.catalogue import entry
+from riskdiff.evaluation.reports.runs import Results
+from riskdiff.methods.base import VAL_LOSS
+from riskdiff.runs.config.composer import GROUPS as CONFIG_GROUPS
 from riskdiff.runs.training.losses import LOSS
 from riskdiff.runs.training.tracking import STEP
 
 GROUPS = ("data_name", "noise_name", "method_name")
 FIGURES = ("figures/samples", "figures/prd")
-METRICS = {
-    "wasserstein": "Wasserstein distance (lower is better)",
-    "sliced_wasserstein": "Sliced Wasserstein distance (lower is better)",
-    "auc": "Detector AUC (0.5 is best)",
-    "f8": "PRD recall, F8 (higher is better)",
-    "f1_8": "PRD precision, F1/8 (higher is better)",
-    "near_train": "Nearness to training rows (above the floor is copying)",
-}
+OF_ANY_DATA = ("wasserstein", "auc", "sliced_wasserstein", "f8", "f1_8", "near_train")
 
 
-def comparison(entity: str, project: str, group: str | None = None) -> workspaces.Workspace:
-    """Return an unsaved workspace over a project's runs, or those of one sweep."""
+def comparison(
+    entity: str, project: str, group: str | None = None, results: Results | None = None
+) -> workspaces.Workspace:
+    """Return an unsaved workspace over a project's runs, or those of one sweep.
+
+    The sweep's `results` say what it varied, and which metrics it has.
+    """
+    keys: Sequence[str] = GROUPS
+    names, directions = list(OF_ANY_DATA), {}
+    found = {*names, *(f"floor_{name}" for name in names)}
+    if results:
+        keys = [
+            f"{key}_name" if key in CONFIG_GROUPS else key.lstrip("~") for key in results.varied
+        ]
+        found, directions = (
+            {name for run in results.runs for name in run.metrics},
+            results.directions,
+        )
+        names = [name for name in results.metrics if name not in (VAL_LOSS, "train_seconds")]
     bars = [
         panels.BarPlot(
-            title=title,
-            metrics=[name, f"floor_{name}"],
+            title=f"{name}: {meaning}" if (meaning := entry(name, directions).meaning) else name,
+            metrics=[each for each in (name, f"floor_{name}") if each in found],
             groupby_aggfunc="mean",
             groupby_rangefunc="stddev",
         )
-        for name, title in METRICS.items()
+        for name in names
     ]
     training = [
         panels.LinePlot(title="Loss", x=STEP, y=[LOSS], groupby_aggfunc="mean"),
+        panels.LinePlot(title="Validation loss", x=STEP, y=[VAL_LOSS], groupby_aggfunc="mean"),
         panels.BarPlot(title="Seconds of training", metrics=["train_seconds"]),
     ]
     sections: dict[str, list] = {
@@ -41,13 +58,13 @@ def comparison(entity: str, project: str, group: str | None = None) -> workspace
     return workspaces.Workspace(
         entity=entity,
         project=project,
-        name="Method against method",
+        name=group or "Method against method",
         sections=[
             workspaces.Section(name=name, panels=content, is_open=True)
             for name, content in sections.items()
         ],
         runset_settings=workspaces.RunsetSettings(
             filters=[workspaces.Metric("Group") == group] if group else [],
-            groupby=[workspaces.Config(key) for key in GROUPS],
+            groupby=[workspaces.Config(key) for key in keys or GROUPS],
         ),
     )

@@ -1,0 +1,52 @@
+"""The one list of the metrics that a run records. It loads no torch."""
+
+from typing import NamedTuple
+
+LOWER, HIGHER, NEITHER = 1, -1, 0
+
+
+class Entry(NamedTuple):
+    meaning: str = ""
+    better: int = NEITHER
+    """The sign that makes it a loss."""
+    headline: bool = False
+    """Whether a report shows its table open."""
+
+
+METRICS = {
+    "wasserstein": Entry(
+        "Exact 1-Wasserstein distance to held-out rows. Lower is better.", LOWER, headline=True
+    ),
+    "auc": Entry(
+        "How well a detector tells samples from held-out rows. 0.5 is best.", LOWER, headline=True
+    ),
+    "observed_auc": Entry(
+        "The detector's AUC on measured readings alone. 0.5 is best.", LOWER, headline=True
+    ),
+    "outside": Entry(
+        "Share of samples outside the three-sigma circles. Lower is better.", LOWER, headline=True
+    ),
+    "observed_wasserstein": Entry("Distance to measured readings. Lower is better.", LOWER),
+    "shape_error": Entry("Mean error of the columns' distributions, in percent.", LOWER),
+    "trend_error": Entry("Mean error of the pairs' joint distributions, in percent.", LOWER),
+    "utility": Entry("Score on real rows of a model trained on samples. Higher is better.", HIGHER),
+    "sliced_wasserstein": Entry("Sliced 1-Wasserstein distance. Lower is better.", LOWER),
+    "frechet": Entry("Squared Fréchet distance between fitted Gaussians. Lower is better.", LOWER),
+    "mmd": Entry("Squared maximum mean discrepancy. Lower is better.", LOWER),
+    "f8": Entry("The PRD curve's recall. Higher is better.", HIGHER),
+    "f1_8": Entry("The PRD curve's precision. Higher is better.", HIGHER),
+    "near_train": Entry("Share of samples nearer to training rows. Above 0.5 means copying."),
+    "roughness": Entry("Change between readings, over that of real series. 1 is best."),
+    "autocorrelation_error": Entry("Mean error of autocorrelations. Lower is better.", LOWER),
+    "cross_correlation_error": Entry("Mean error of cross-correlations. Lower is better.", LOWER),
+    "val_loss": Entry(
+        "The loss on validation rows. Lower is better. xd's is on a scale of its own.", LOWER
+    ),
+}
+
+
+def entry(name: str, directions: dict[str, int]) -> Entry:
+    """A user's own metric is known by the direction that its runs recorded."""
+    better = directions.get(name, NEITHER)
+    meaning = {LOWER: "Lower is better.", HIGHER: "Higher is better."}.get(better, "")
+    return METRICS.get(name) or Entry(meaning, better, headline=name in directions)
