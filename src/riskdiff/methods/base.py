@@ -132,7 +132,7 @@ class Method(LightningModule, ABC):
         return None
 
     def held_out_loss(self, rows: Batch, batch_idx: int = 0) -> Tensor | None:
-        with _outside_training(), seeded("validation", batch_idx):
+        with outside_training(), seeded("validation", batch_idx):
             return self.validation_loss(rows)
 
     def setup(self, stage: str) -> None:
@@ -187,7 +187,7 @@ class Method(LightningModule, ABC):
 
     def predict_step(self, batch: Batch | int, batch_idx: int) -> Tensor:
         """Draw a clean version of each row or, given a number, so many new rows."""
-        with _outside_training(), seeded(self.seed, "predict", self.global_rank, batch_idx):
+        with outside_training(), seeded(self.seed, "predict", self.global_rank, batch_idx):
             if isinstance(batch, int):
                 return self.sample(self.predict_sampler, batch)
             return self.sample_given(self.predict_sampler, self.as_batch(batch))
@@ -211,7 +211,7 @@ class Method(LightningModule, ABC):
 
 
 @contextmanager
-def _outside_training() -> Iterator[None]:
+def outside_training() -> Iterator[None]:
     """Guides differentiate, which they cannot do in Lightning's inference mode."""
     with torch.inference_mode(False), torch.no_grad():
         yield

@@ -1,6 +1,5 @@
 """One Weights & Biases run for one run folder."""
 
-import json
 import logging
 import os
 import re
@@ -11,8 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lightning.pytorch.loggers import Logger, WandbLogger
+from omegaconf import DictConfig
 
 from riskdiff.errors import InputError
+from riskdiff.files import read_json
+from riskdiff.runs.config import make
 from riskdiff.runs.training.losses import replay
 
 if TYPE_CHECKING:
@@ -21,18 +23,35 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 STEP = "trainer/global_step"
+PRIVATE = "private"
+ANONYMOUS: dict[str, Any] = {
+    "host": PRIVATE,
+    "username": PRIVATE,
+    "program": PRIVATE,
+    "save_code": False,
+    "disable_code": True,
+    "disable_git": True,
+    "x_disable_meta": True,
+    "x_disable_machine_info": True,
+    "x_disable_stats": True,
+    "x_save_requirements": False,
+}
 
 
 @contextmanager
 def wandb_run(folder: Path, *, private: bool, **options: Any) -> Iterator[list[Logger]]:
     """Yield loggers for the Trainer, then log the results that the block left in `folder`.
 
-    `options` go to `wandb.init`. Of `private` data, only the config and numbers are logged.
+    `options` go to `wandb.init`. Of `private` data, only numbers and the config are logged: not
+    its paths, and nothing about the machine or the command.
     """
     import wandb
 
     # The console is not captured, since a message may quote a row.
-    run = _start(dir=folder, settings=wandb.Settings(console="off", silent=True), **options)
+    settings = wandb.Settings(console="off", silent=True, **(ANONYMOUS if private else {}))
+    if private:
+        options["config"] = _without_paths(options.get("config"))
+    run = _start(dir=folder, settings=settings, **options)
     if run.offline:
         latest = shlex.quote(str(folder / "wandb" / "latest-run"))
         log.info("W&B is recording offline. To upload, run: wandb login && wandb sync %s", latest)
@@ -51,6 +70,26 @@ def wandb_run(folder: Path, *, private: bool, **options: Any) -> Iterator[list[L
     finally:
         run.finish(exit_code)
         wandb.teardown()
+
+
+@contextmanager
+def lightning_logger(
+    folder: Path, node: DictConfig, config: dict[str, Any]
+) -> Iterator[list[Logger]]:
+    """The same for any of Lightning's loggers. A `save_dir` that is null becomes `folder`."""
+    here = {"save_dir": str(folder)} if node.get("save_dir", "") is None else {}
+    try:
+        logger = make(node, **here)
+    except ModuleNotFoundError as error:
+        extra = "Install riskdiff[tensorboard]." if "TensorBoard" in node._target_ else str(error)
+        raise InputError(f"{node._target_} lacks a package. {extra}") from error
+    if (folder / "model").exists() and not Path(str(logger.log_dir)).exists():
+        replay(folder, logger)  # it was trained without this logger
+    yield [logger]
+    metrics = read_json(folder / "metrics.json")
+    logger.log_hyperparams(config)
+    logger.log_metrics(metrics, max(int(metrics.get("steps", 0)) - 1, 0))
+    logger.finalize("success")
 
 
 def why_offline() -> str | None:
@@ -81,10 +120,21 @@ def _start(**options: Any) -> "Run":
         raise InputError(f"The logger.wandb options cannot be used: {error}") from error
 
 
+def _without_paths(node: Any, key: str = "") -> Any:
+    if isinstance(node, dict):
+        return {name: _without_paths(child, str(name)) for name, child in node.items()}
+    if isinstance(node, list):
+        return [_without_paths(child, key) for child in node]
+    if isinstance(node, str) and not key.endswith("_name"):
+        named = re.search(r"path|root|file|folder|dir|schema|statics", key)
+        return PRIVATE if named or re.search(r"[/\\]", node) or os.path.isfile(node) else node  # noqa: PTH113
+    return node
+
+
 def _log_results(run: "Run", folder: Path, private: bool) -> None:
     import wandb
 
-    run.log(json.loads((folder / "metrics.json").read_bytes()))
+    run.log(read_json(folder / "metrics.json"))
     if private:
         log.info("The data is private, so the figures and the model stay out of W&B.")
         return

@@ -30,6 +30,7 @@ from riskdiff.errors import InputError
 from riskdiff.runs.training.callbacks import CountSteps, ProgressBar, SaveCheckpoint, twentieth
 from riskdiff.runs.training.losses import LossLogger
 from riskdiff.runs.training.ranks import launched_by
+from riskdiff.runs.training.sample_metrics import SampleMetrics
 
 CHECKPOINT = "last.ckpt"
 _ENVIRONMENTS: dict[str | None, Any] = {
@@ -84,6 +85,8 @@ def make_trainer(
     }
     if not options.get("check_val_every_n_epoch"):
         steps = twentieth(options.get("max_steps", -1))
+        for every in (each.every for each in callbacks if isinstance(each, SampleMetrics)):
+            steps = next(n for n in range(min(steps, every), every + 1) if every % n == 0)
         defaults["val_check_interval"] = steps * options.get("accumulate_grad_batches", 1)
     options["accelerator"] = usable_accelerator(options.get("accelerator", "auto"))
     chosen: Any = devices

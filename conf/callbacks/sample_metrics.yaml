@@ -1,0 +1,7 @@
+# Compares samples with the validation rows, as val_sliced_wasserstein and val_<each of metrics>.
+sample_metrics:
+  _target_: riskdiff.runs.training.sample_metrics.SampleMetrics
+  every: 500  # steps
+  samples: 1000
+  sampler: ${sampler}
+  metrics: ${metrics}

@@ -1,0 +1,53 @@
+"""Metrics of samples, during training."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lightning import Callback, Trainer
+from torchmetrics import Metric
+
+from riskdiff.diffusion.samplers import Sampler
+from riskdiff.evaluation.metrics import SlicedWasserstein
+from riskdiff.evaluation.metrics.base import named_scores
+from riskdiff.evaluation.metrics.space import Space
+from riskdiff.evaluation.scoring import MAX_ROWS, comparable
+from riskdiff.methods.base import outside_training
+from riskdiff.runs.config.mistakes import check_count
+from riskdiff.seeds import seeded
+
+
+class SampleMetrics(Callback):
+    """Runs in the first validation, in the last, and in one for `every` steps between.
+
+    The weights are the averaged ones and the noise is always the same, so the curve is smooth.
+    """
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        every: int = 500,
+        samples: int = 1000,
+        metrics: Mapping[str, Metric | None] | None = None,
+    ) -> None:
+        check_count("callbacks.sample_metrics.every", every, least=1)
+        check_count("callbacks.sample_metrics.samples", samples, least=20)
+        self.sampler, self.every, self.samples = sampler, every, samples
+        own = {name: metric for name, metric in (metrics or {}).items() if metric is not None}
+        self.metrics = {"sliced_wasserstein": SlicedWasserstein()} | own
+        self.last: int | None = None
+
+    def on_validation_epoch_end(self, trainer: Trainer, method: Any) -> None:
+        period, data = trainer.global_step // self.every, trainer.datamodule  # type: ignore[attr-defined]
+        if trainer.sanity_checking or (period == self.last and not trainer.should_stop):
+            return
+        codec = data.splits.codec
+        if self.last is None:
+            with outside_training(), seeded("validation rows"):
+                table = comparable(data.complete_tables(MAX_ROWS).validation, codec)
+            self.space = Space(table)
+            self.real = self.space(table)
+        with outside_training(), seeded("sample metrics"):
+            made = comparable(codec.decode(method.sample(self.sampler, self.samples)), codec)
+            scores = named_scores(self.metrics, self.space(made), self.real)
+        self.last = period
+        method.log_dict({f"val_{name}": score for name, score in scores.items()}, sync_dist=True)
