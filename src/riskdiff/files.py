@@ -13,8 +13,6 @@ from filelock import FileLock
 
 from riskdiff.errors import InputError
 
-RUN_FORMAT = 1
-"""The version of a run's folder, which sweeps write and reports read."""
 SCRATCH = ".riskdiff-"
 """The start of the names of folders that are still being written."""
 LOCK = f"{SCRATCH}lock"

@@ -9,7 +9,7 @@ from riskdiff.cli import main
 TINY = ["backbone.width=16", "backbone.depth=1", "samples=60", "sampler.steps=4"]
 
 PIECES = '''
-import fcntl, os
+import dataclasses, fcntl, os
 from pathlib import Path
 
 import pandas as pd
@@ -30,6 +30,10 @@ class Points(BenchmarkData):
         if self.file:
             return pd.read_csv(self.file)
         return pd.DataFrame(torch.randn(40, 2).numpy(), columns=["x", "y"])
+
+    def split(self):
+        splits = super().split()
+        return dataclasses.replace(splits, reference=splits.reference.take(slice(9)))
 
 
 class Probe(Diffusion):

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,39 @@ def test_an_edited_input_makes_a_new_run(composer, overrides, file):
     assert hashes[0] == hashes[2] != hashes[1]
 
 
+@pytest.fixture
+def package(project):
+    Path("mypkg/deep").mkdir(parents=True)
+    for name in ("__init__", "methods", "deep/helper"):
+        Path("mypkg", f"{name}.py").write_text("# first")
+    return ["method._target_=mypkg.methods.Mine", "hydra.sweep.dir=grid"]
+
+
+@pytest.mark.parametrize("name", ["__init__", "deep/helper"])
+def test_an_edit_anywhere_in_a_users_package_makes_a_new_run(composer, package, name):
+    [before] = plan_sweep(composer, package).jobs
+    Path("mypkg", f"{name}.py").write_text("# the second")
+    [after] = plan_sweep(composer, package).jobs
+    assert after.hash != before.hash and after.identity.training != before.identity.training
+
+
+def test_a_packages_run_of_format_1_is_known_until_the_package_is_edited(composer, package):
+    [job] = plan_sweep(composer, package).jobs
+    digest = job.identity.released
+    folder = job.folder.with_name(job.name[:-10] + digest[:10])
+    folder.mkdir(parents=True)
+    (folder / "run.json").write_text(json.dumps({"format": 1, "hash": digest, "choices": {}}))
+    assert plan_sweep(composer, package).jobs[0].folder == folder != job.folder
+    Path("mypkg/__init__.py").write_text("# the second")
+    assert plan_sweep(composer, package).jobs[0].folder != folder
+
+
+@pytest.mark.parametrize("override", ["hydra/sweeper=optuna", "hydra/launcher=basic"])
+def test_a_single_run_refuses_what_only_a_sweep_uses(composer, override):
+    with pytest.raises(InputError, match="Add -m"):
+        plan_run(composer, [override])
+
+
 def test_a_run_inside_its_data_folder_is_not_its_own_input(composer):
     job = plan_run(composer, ["data=mimic3", "data.path=."])
     job.write("running")
@@ -115,6 +149,11 @@ def test_a_run_is_replaced_only_by_one_at_the_same_point(composer, runs, earlier
     [
         (["sde=vp,vee"], "Did you mean ve"),
         (["seed=range(200)", "samples=range(100,200)"], "20,000 jobs"),
+        (["seed=range(1000000000)"], "1,000,000,000 jobs"),
+        (["method.optim.lr=shuffle(range(0.5,1e12,0.5))"], "Split it"),
+        (["hydra.sweeper._target_=my.Sweeper"], "Choose basic or optuna"),
+        (["objective=auc"], "hydra/sweeper=optuna"),
+        (["trainer.num_nodes=2"], "with torchrun or srun"),
         (["seed=range(0)"], "no jobs"),
         (["seed=interval(0,1)"], "List the values"),
         (["experiment=grid,grid"], "cannot be swept"),

@@ -1,6 +1,7 @@
 """`riskdiff train` without -m."""
 
 import json
+import shutil
 import signal
 from pathlib import Path
 
@@ -62,10 +63,13 @@ def test_a_changed_config_runs_anew_and_loses_nothing(train):
     assert read("samples.csv") == first
 
 
-def test_deleted_results_are_made_again_from_the_checkpoint(train):
+def test_deleted_results_are_made_again_without_training(train):
     train("hydra.run.dir=one")
     first = read("samples.csv")
     Path("one/samples.csv").unlink()
+    assert train("hydra.run.dir=one") == 0
+    assert read("samples.csv") == first
+    shutil.rmtree("one/model")
     assert train("hydra.run.dir=one") == 0
     assert read("samples.csv") == first
     assert attempts().count(0) == 1
@@ -73,7 +77,7 @@ def test_deleted_results_are_made_again_from_the_checkpoint(train):
 
 def test_a_damaged_checkpoint_is_named(train, capsys):
     train("hydra.run.dir=one")
-    Path("one/samples.csv").unlink()
+    shutil.rmtree("one/model")
     Path("one/last.ckpt").write_text("cut short")
     assert train("hydra.run.dir=one") == 1
     assert "last.ckpt is damaged" in capsys.readouterr().err

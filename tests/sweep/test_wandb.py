@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from riskdiff.cli import main
+from riskdiff.evaluation.reports.runs import Results, read_runs
 from riskdiff.runs.training.losses import read_losses
 from riskdiff.runs.training.workspace import comparison
 
@@ -68,7 +69,8 @@ def curve(records):
 
 
 def test_each_job_is_a_run_that_has_what_the_workspace_shows(train, runs, server, capsys):
-    sweep = ["-m", "data=mixture", "data.rows=400", "seed=0,1", "hydra.sweep.dir=grid"]
+    sweep = ["-m", "data=mixture", "data.rows=400", "method.optim.lr=0.01,0.02", "seed=1"]
+    sweep += ["hydra.sweep.dir=grid", "+metrics.gap._target_=torchmetrics.MeanSquaredError"]
     assert train(*sweep, "logger=wandb", "trainer.log_every_n_steps=2") == 0
     assert "wandb sync grid/*/wandb/latest-run" in capsys.readouterr().out
     assert not server.requests
@@ -87,7 +89,7 @@ def test_each_job_is_a_run_that_has_what_the_workspace_shows(train, runs, server
     assert {file["path"] for file in artifact["manifest"]["contents"]} == saved
 
     # wandb-workspaces accepts any name.
-    workspace = comparison("team", "riskdiff")
+    workspace = comparison("team", "riskdiff", "grid", Results(read_runs(Path("grid"))[0]))
     shown = [
         name
         for section in workspace.sections
@@ -95,9 +97,10 @@ def test_each_job_is_a_run_that_has_what_the_workspace_shows(train, runs, server
         for field in ("metrics", "y", "media_keys")
         for name in getattr(panel, field, ())
     ]
-    assert {"auc", "train/loss", "figures/prd"} <= set(shown)
+    assert {"auc", "gap", "floor_gap", "val_loss", "train/loss", "figures/prd"} <= set(shown)
     assert set(shown) <= {key.partition(".")[0] for key in logged}
-    assert [config[key.name] for key in workspace.runset_settings.groupby] == [
+    assert [key.name for key in workspace.runset_settings.groupby] == ["method.optim.lr"]
+    assert [config[key.name] for key in comparison("team", "riskdiff").runset_settings.groupby] == [
         "mixture",
         "gaussian",
         "probe",
@@ -126,6 +129,21 @@ def test_a_finished_private_run_is_logged_without_training_rows_or_model(train):
     assert any("wasserstein" in row["item"] for row in records["history"])
     assert not records["artifact"]
     assert not list(Path("one/wandb").rglob("*.png"))
+
+
+def test_a_private_run_tells_nothing_of_its_machine_command_or_paths(train, project, monkeypatch):
+    monkeypatch.setenv("WANDB_HOST", "ward-computer")
+    rows = project / "ward" / "patients.csv"
+    rows.parent.mkdir()
+    rows.write_text("x,y\n" + "".join(f"{n / 7},{n % 9 / 3}\n" for n in range(40)))
+    run = [f"data.file={rows}", "+data.private=true", "logger=wandb", "hydra.run.dir=one"]
+    assert train(*run) == 0
+    [file] = Path("one").glob("wandb/latest-run/*.wandb")
+    recorded = file.read_bytes()
+    assert b"val_loss" in recorded and b"probes.Points" in recorded
+    secrets = ["ward-computer", "patients", project.name, sys.executable, sys.argv[0]]
+    assert not [secret for secret in secrets if secret.encode() in recorded]
+    assert not [path for path in Path("one").glob("wandb/latest-run/files/*") if path.is_file()]
 
 
 def test_with_a_login_but_no_network_the_run_goes_on_offline(train, monkeypatch, capsys):

@@ -16,6 +16,7 @@ COMMANDS = {
     "sample": "Generate rows from a saved model.",
     "denoise": "Estimate the true values behind noisy and missing cells.",
     "train": "Train and evaluate one run or, with -m, a sweep.",
+    "evaluate": "Sample and score finished runs again, without training.",
     "report": "Compare the runs of a sweep in a table and an HTML page.",
     "workspace": "Create a Weights & Biases workspace that compares methods.",
 }

@@ -4,6 +4,7 @@ import logging
 import shlex
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -14,8 +15,9 @@ from riskdiff.errors import RiskdiffError
 from riskdiff.runs.config.composer import GROUPS, Composer
 from riskdiff.runs.config.locator import CONF, EXPERIMENTS
 from riskdiff.runs.sweep.job import Job
-from riskdiff.runs.sweep.launch import launch, outcome
-from riskdiff.runs.sweep.plan import Sweep, plan_run, plan_sweep
+from riskdiff.runs.sweep.launch import launch
+from riskdiff.runs.sweep.plan import Sweep, empty_sweep, plan_run, plan_sweep
+from riskdiff.runs.training.ranks import is_first_rank
 
 log = logging.getLogger(__name__)
 
@@ -42,12 +44,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     composer = Composer(args.config_dir)
-    if args.multirun:
+    if args.multirun and (sweep := empty_sweep(composer, args.overrides)).is_search:
+        _search(sweep, args)
+    elif args.multirun:
         sweep = plan_sweep(composer, args.overrides)
         if args.dry_run:
-            print("\n".join(f"{job.name}  {job.label}: {outcome(job)}" for job in sweep.jobs))
+            _list(sweep.jobs)
         else:
-            _run_sweep(sweep)
+            launch(sweep)
+            summarise(sweep.jobs, sweep.folder)
     else:
         job = plan_run(composer, args.overrides)
         if args.dry_run:
@@ -61,6 +66,11 @@ def _options(group: str) -> str:
     return ", ".join(sorted(file.stem for file in folder.glob("*.yaml")))
 
 
+def _list(jobs: Sequence[Job]) -> None:
+    for job in jobs:
+        print(f"{job.name}  {job.label}: {job.outcome()}")
+
+
 def _run_one(job: Job) -> None:
     if job.has_results() and job.finished():
         log.info("This run is already done. To run it again, delete its folder.")
@@ -68,6 +78,28 @@ def _run_one(job: Job) -> None:
         from riskdiff.runs.sweep.run import run
 
         run(job)
+    if is_first_rank(job.config["trainer"]):
+        print_metrics(job)
+
+
+def _search(sweep: Sweep, args: Namespace) -> None:
+    from riskdiff.runs.sweep.search import BEST, Search
+
+    search = Search(sweep, args.overrides)
+    if args.dry_run:
+        print("\n".join(f"{key}: {distribution}" for key, distribution in search.space.items()))
+        _list(search.jobs)
+        print(f"{len(search.trials)} of {search.options.n_trials} trials have been asked for.")
+        return
+    search.run()
+    if best := search.best():
+        found = " ".join(f"{key}={value}" for key, value in best.params.items())
+        print(f"The best {search.objective} is {search.value(best):.5g}, with {found}.")
+        print(f"Its overrides are in {sweep.folder / BEST}.")
+    summarise(search.jobs, sweep.folder)
+
+
+def print_metrics(job: Job) -> None:
     metrics = job.metrics()
     table = Table("metric", box=None)
     table.add_column("model", justify="right")
@@ -75,23 +107,26 @@ def _run_one(job: Job) -> None:
     for name, value in metrics.items():
         if not name.startswith("floor_"):
             floor = metrics.get(f"floor_{name}")
-            table.add_row(Text(name), f"{value:.4g}", "" if floor is None else f"{floor:.4g}")
+            table.add_row(
+                Text(name),
+                f"{value:.{7 if isinstance(value, int) else 4}g}",
+                "" if floor is None else f"{floor:.4g}",
+            )
     Console().print(table)
     print(f"Run folder: {job.folder}")
 
 
-def _run_sweep(sweep: Sweep) -> None:
-    launch(sweep)
-    counts = Counter(outcome(job) for job in sweep.jobs)
-    folder = shlex.quote(str(sweep.folder))
+def summarise(jobs: Sequence[Job], folder: Path) -> None:
+    """Count the outcomes, and raise if a job failed."""
+    counts, quoted = Counter(job.outcome() for job in jobs), shlex.quote(str(folder))
     print(", ".join(f"{count} {status}" for status, count in sorted(counts.items())) + ".")
-    print(f"Compare them with: riskdiff report {folder}")
-    if any(sweep.folder.glob("*/wandb/offline-run-*")):
-        print(f"W&B recorded offline. Upload with: wandb sync {folder}/*/wandb/latest-run")
-    if failed := [job for job in sweep.jobs if not job.finished()]:
+    print(f"Compare them with: riskdiff report {quoted}")
+    if any(folder.glob("*/wandb/offline-run-*")):
+        print(f"W&B recorded offline. Upload with: wandb sync {quoted}/*/wandb/latest-run")
+    if failed := [job for job in jobs if not job.finished()]:
         lines = [
-            f"  {job.label}: {job.record().get('message') or outcome(job)}\n    in {job.folder}"
+            f"  {job.label}: {job.record().get('message') or job.outcome()}\n    in {job.folder}"
             for job in failed
         ]
-        summary = f"{len(failed)} of {len(sweep.jobs)} jobs failed. The same command retries them."
+        summary = f"{len(failed)} of {len(jobs)} jobs failed. The same command retries them."
         raise RiskdiffError("\n".join([summary, *lines]))

@@ -11,6 +11,7 @@ from hydra.utils import instantiate
 from omegaconf import DictConfig
 
 from riskdiff.errors import InputError
+from riskdiff.evaluation.catalogue import METRICS
 from riskdiff.progress import hidden
 from riskdiff.runs.config.mistakes import explained
 
@@ -52,6 +53,16 @@ def make_each(cfg: DictConfig, group: str) -> dict[str, Any]:
                 "with a `_target_` and its arguments under it."
             )
     return {name: make(node) for name, node in nodes.items()}
+
+
+def make_metrics(cfg: DictConfig) -> dict[str, Any]:
+    metrics = make_each(cfg, "metrics")
+    for name, metric in metrics.items():
+        if name in METRICS:
+            raise InputError(f"metrics.{name} has the name of a built-in metric. Rename it.")
+        if not (hasattr(metric, "update") and hasattr(metric, "compute")):
+            raise InputError(f"metrics.{name} is not a torchmetrics metric.")
+    return metrics
 
 
 def build(

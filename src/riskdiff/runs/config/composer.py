@@ -12,8 +12,10 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.core.utils import setup_globals
+from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
 
 from riskdiff.errors import InputError
 from riskdiff.imports import code_dirs
@@ -110,6 +112,14 @@ class Composer:
                 with open_dict(cfg):
                     cfg.corruption.noise = self.load([f"noise={injected}"]).noise
         return Composition(cfg, hydra)
+
+    def apply(self, override: Override, cfg: DictConfig) -> None:
+        """Set one value in a config that is already composed."""
+        OmegaConf.set_struct(cfg, True)
+        try:
+            self.loader._apply_overrides_to_config([override], cfg)
+        except (HydraException, OmegaConfBaseException) as error:
+            raise InputError(f"There is no option {override.key_or_group}.") from error
 
     def newer_defaults(self, composition: Composition, overrides: Sequence[str]) -> dict[str, Any]:
         """Cached, since most jobs of a sweep read the same files."""

@@ -2,17 +2,30 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+from riskdiff.evaluation.record import RECORD
 
 # Larger files, such as MIMIC's chart events, are known by their size and time of last change.
 HASHED_BYTES = 256 * 2**20
 
+_STANDARD = Path(sysconfig.get_path("stdlib")).resolve()
+_INSTALLED = {"site-packages", "dist-packages"}
+
 
 def fingerprints(config: dict[str, Any], code_dirs: Sequence[Path]) -> list[str]:
-    """Cover the data files named under `data`, and the modules of a user's own `_target_`s."""
+    """Cover the data files, and the modules in `code_dirs` that a `_target_` names."""
+    return sorted({*data_files(config), *_known(_modules(config, code_dirs))})
+
+
+def data_files(config: dict[str, Any]) -> list[str]:
     root = config["data"].get("root") or os.environ.get("RISKDIFF_DATA")
     named: list[Path] = []
     for key, text in _strings(config["data"]):
@@ -21,12 +34,35 @@ def fingerprints(config: dict[str, Any], code_dirs: Sequence[Path]) -> list[str]
             # A word may match a folder by chance, so folders count only where one is expected.
             named += _files_under(place) if key in ("path", "folder") and text else ()
             named.append(place)
-    for key, text in _strings(config):
-        if key == "_target_":
-            module = text.rpartition(".")[0].replace(".", "/")
-            named += [folder / f"{module}.py" for folder in code_dirs]
+    return _known(named)
+
+
+def package_fingerprints(config: dict[str, Any], code_dirs: Sequence[Path]) -> list[str]:
+    """Cover the rest of each package that a `_target_` names, unless it is an installed library."""
+    sources: set[Path] = set()
+    for name in {target.partition(".")[0] for target in _targets(config)} - {"riskdiff", ""}:
+        # The second finds what is installed as editable. Neither imports the package.
+        spec = PathFinder.find_spec(name, [*sys.path, *map(str, code_dirs)]) or find_spec(name)
+        places: Any = (spec.submodule_search_locations or [spec.origin]) if spec else []
+        for place in (Path(place).resolve() for place in places if place):
+            if not (place.is_relative_to(_STANDARD) or _INSTALLED & set(place.parts)):
+                sources |= {*place.rglob("*.py")} if place.is_dir() else {place}
+    sources -= {module.resolve() for module in _modules(config, code_dirs)}
+    return _known(path for path in sources if ".ipynb_checkpoints" not in path.parts)
+
+
+def _targets(config: dict[str, Any]) -> list[str]:
+    return [text for key, text in _strings(config) if key == "_target_"]
+
+
+def _modules(config: dict[str, Any], code_dirs: Sequence[Path]) -> list[Path]:
+    names = [target.rpartition(".")[0].replace(".", "/") for target in _targets(config)]
+    return [folder / f"{name}.py" for name in names for folder in code_dirs]
+
+
+def _known(paths: Iterable[Path]) -> list[str]:
     # Unlike Path.is_file, this takes any text, however long.
-    stats = [(file.absolute(), file.stat()) for file in filter(os.path.isfile, named)]
+    stats = [(file.absolute(), file.stat()) for file in filter(os.path.isfile, paths)]
     return sorted({_fingerprint(file, stat.st_size, stat.st_mtime_ns) for file, stat in stats})
 
 
@@ -34,7 +70,7 @@ def _files_under(folder: Path) -> Iterator[Path]:
     """Leave out run folders, which would make a run an input of itself."""
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        if "run.json" in files:
+        if RECORD in files:
             folders.clear()
         else:
             yield from (Path(parent, name) for name in files)

@@ -1,8 +1,7 @@
-"""One run: what identifies it, and its record in the run folder."""
+"""One run: its config, its folder, and its record there."""
 
-import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -10,14 +9,13 @@ from typing import Any, Literal, Self
 import yaml
 from omegaconf import DictConfig, OmegaConf
 
-from riskdiff.errors import InputError
-from riskdiff.files import RUN_FORMAT, atomic, read_json
+from riskdiff.evaluation.record import FORMAT, RECORD, read_record
+from riskdiff.files import atomic, read_json
 from riskdiff.runs.config import Composer
 from riskdiff.runs.config.mistakes import explained, key_of
-from riskdiff.runs.config.released import NEWER_GROUPS, as_released
-from riskdiff.runs.sweep.inputs import fingerprints
+from riskdiff.runs.config.released import as_released
+from riskdiff.runs.sweep.identity import SCORING, Identity, identify, inputs_hash
 
-RECORD = "run.json"
 RESULTS = ("metrics.json", "samples.csv", "model")
 
 Status = Literal["running", "done", "failed", "not_applicable"]
@@ -34,9 +32,12 @@ class Job:
     """The keys that its sweep varies."""
     code_dirs: Sequence[Path]
     """Where a user's own modules are."""
-    hash: str
-    """Of all that decides the result: equal hashes are the same run, however they were typed."""
+    identity: Identity
     folder: Path = Path()
+    donor: Path | None = None
+    """A run with the same training, whose model it takes."""
+    again: bool = False
+    """Whether it samples and scores even if it has those results."""
 
     @classmethod
     def compose(cls, composer: Composer, overrides: Sequence[str], swept: Sequence[str]) -> Self:
@@ -45,17 +46,26 @@ class Job:
         with explained():
             config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
             settings = as_released(cfg, composer.newer_defaults(composition, overrides))
-        identity = [
-            _without(choices, "experiment", "logger", *NEWER_GROUPS),
-            _without(settings, "logger", "objective", "trainer"),
-            _without(settings["trainer"], "enable_progress_bar"),
-            fingerprints(config, composer.code_dirs),
-        ]
-        digest = hashlib.sha256(yaml.safe_dump(identity).encode()).hexdigest()
-        return cls(cfg, config, choices, overrides, swept, composer.code_dirs, digest)
+        identity = identify(settings, choices, composer.code_dirs)
+        return cls(cfg, config, choices, overrides, swept, composer.code_dirs, identity)
 
     def at(self, folder: Path) -> Self:
         return replace(self, folder=folder.absolute())
+
+    def placed(self, folder_of: Callable[[str], Path]) -> Self:
+        """Put it in the folder of its name, or of the name that the first release gave it."""
+        old = replace(self, identity=self.identity._replace(hash=self.identity.released))
+        old, training = old.at(folder_of(old.name)), self.identity.training
+        if self.hash != old.hash and (record := old.record()):
+            if "training" not in record:  # from here on, an edit to the package is noticed
+                write_json(old.folder / RECORD, record | {"training": training})
+            if record.get("training", training) == training:
+                return old
+        return self.at(folder_of(self.name))
+
+    @property
+    def hash(self) -> str:
+        return self.identity.hash
 
     @property
     def name(self) -> str:
@@ -67,33 +77,62 @@ class Job:
         varied = [line for line in self.overrides if key_of(line) in self.swept]
         return " ".join(varied) or self.name
 
+    @property
+    def scoring(self) -> dict[str, Any]:
+        return json.loads(json.dumps({key: self.config.get(key) or None for key in SCORING}))
+
+    @property
+    def loggers(self) -> list[str]:
+        named = {k: v for k, v in self.config["logger"].items() if isinstance(v, dict)}
+        return [name for name, options in named.items() if name == "wandb" or "_target_" in options]
+
     def record(self) -> dict[str, Any]:
         """Return its run.json, or nothing if the folder holds none or another run's."""
         record = read_record(self.folder)
         return record if record.get("hash") == self.hash else {}
 
     def has_results(self) -> bool:
-        done = self.record().get("status") == "done"
-        return done and all((self.folder / name).exists() for name in RESULTS)
+        """`riskdiff evaluate` may have left the results of another scoring in its folder."""
+        record = self.record()
+        ours = record.get("scoring", self.scoring) == self.scoring and not record.get("message")
+        return ours and self._holds_results(record)
+
+    def unlogged(self) -> list[str]:
+        record = self.record()
+        logged = [*record.get("logged", ()), *["wandb"] * bool(record.get("wandb"))]
+        return [name for name in self.loggers if name not in logged]
 
     def finished(self) -> bool:
         """Whether running it again has nothing to add."""
+        status = self.record().get("status")
+        return status == "not_applicable" or (self.has_results() and not self.unlogged())
+
+    def outcome(self) -> str:
         record = self.record()
-        unlogged = self.config["logger"].get("wandb") and not record.get("wandb")
-        return record.get("status") == "not_applicable" or (self.has_results() and not unlogged)
+        if record.get("status") == "done" and not self.has_results():
+            return "failed" if record.get("message") else "trained"
+        return record.get("status", "not started").replace("_", " ")
 
     def write(self, status: Status, message: str = "", **facts: Any) -> None:
         """Write config.yaml and run.json, keeping the facts of earlier attempts."""
-        record = self.record() | facts
+        record = self.record()
+        if status != "done" and self._holds_results(record):
+            # Until new results replace them, the folder's own stand, and so does their record.
+            write_json(self.folder / RECORD, record | facts | {"message": message})
+            return
+        record = {"inputs": inputs_hash(self.config)} | record | facts
         record |= {
-            "format": RUN_FORMAT,
+            "format": FORMAT,
             "status": status,
             "message": message,
             "choices": self.choices,
             "seed": self.config["seed"],
             "overrides": list(self.overrides),
             "swept": sorted({*self.swept, *record.get("swept", ())}),
+            "config_dir": str(self.code_dirs[0]) if self.code_dirs else None,
             "hash": self.hash,
+            "training": self.identity.training,
+            "scoring": self.scoring,
         }
         write_json(self.folder / RECORD, record)
         with atomic(self.folder / "config.yaml") as path:
@@ -105,32 +144,21 @@ class Job:
     def metrics(self) -> dict[str, float]:
         return read_json(self.folder / "metrics.json")
 
+    def _holds_results(self, record: dict[str, Any]) -> bool:
+        done = record.get("status") == "done"
+        return done and all((self.folder / name).exists() for name in RESULTS)
+
 
 def run_name(choices: dict[str, str | None], seed: int, digest: str) -> str:
     names = [str(choices[group]).replace("/", "_") for group in ("data", "method", "sde")]
     return "-".join([*names, f"seed{seed}", digest[:10]])
 
 
-def read_record(folder: Path) -> dict[str, Any]:
-    path = folder / RECORD
-    if not path.is_file():
-        return {}
-    try:
-        record = json.loads(path.read_bytes())
-        version = record["format"]
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{path} is damaged, or is not riskdiff's. Move its folder away, or choose another."
-        ) from error
-    if version != RUN_FORMAT:
-        raise InputError(f"{path} has format {version}, not {RUN_FORMAT}. Upgrade riskdiff.")
-    return record
+def read_config(folder: Path) -> dict[str, Any]:
+    with explained():
+        return yaml.safe_load((folder / "config.yaml").read_bytes())
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
     with atomic(path) as temporary:
         temporary.write_text(json.dumps(content, indent=2) + "\n")
-
-
-def _without(mapping: dict[str, Any], *keys: str) -> dict[str, Any]:
-    return {key: value for key, value in mapping.items() if key not in keys}

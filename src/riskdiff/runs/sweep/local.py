@@ -11,6 +11,7 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from riskdiff.moved import current
 from riskdiff.runs.sweep.devices import Slot, divide, usable_cores, visible_gpus
 from riskdiff.runs.sweep.job import Job
 from riskdiff.runs.sweep.plan import Sweep
@@ -28,7 +29,7 @@ def launch_locally(sweep: Sweep, missing: Sequence[Job], at_once: int | None) ->
             gpus = fork.submit(_in_environment, dict(os.environ), visible_gpus).result()
     # Shares are those of the whole sweep, so that a job's threads, and with them the last bits of
     # its sums, do not depend on how many jobs were left.
-    devices = max(trainer["devices"] for trainer in trainers)
+    devices = max(1 if job.again else job.config["trainer"]["devices"] for job in sweep.jobs)
     free = divide(usable_cores(), gpus, jobs=len(sweep.jobs), devices=devices, at_once=at_once)
 
     waiting = deque(missing)
@@ -58,7 +59,9 @@ def launch_locally(sweep: Sweep, missing: Sequence[Job], at_once: int | None) ->
 
 
 def _slow_imports(jobs: Sequence[Job]) -> list[str]:
-    targets = {job.config[group]["_target_"] for job in jobs for group in ("data", "method")}
+    targets = {
+        current(job.config[group]["_target_"]) for job in jobs for group in ("data", "method")
+    }
     modules = [name.rpartition(".")[0] for name in targets if name.startswith("riskdiff.")]
     # The first optimiser of a process imports torch._dynamo, which takes over a second.
     return ["riskdiff.runs.sweep.run", "torch._dynamo", *modules]

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from riskdiff.errors import InputError
-from riskdiff.runs.sweep.job import RECORD, RESULTS, Job, read_record, run_name
+from riskdiff.evaluation.record import RECORD, read_record
+from riskdiff.runs.sweep.job import RESULTS, Job, read_config, run_name
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +29,18 @@ RUN_FILES = (
     RECORD,
 )
 # Runs that differ in these, or in a key that their sweep varied, are compared and not replaced.
-COMPARED = ("data", "method", "sde", "backbone", "noise", "corruption", "sampler", "seed")
+COMPARED = (
+    "data",
+    "method",
+    "sde",
+    "backbone",
+    "noise",
+    "corruption",
+    "sampler",
+    "optimizer",
+    "callbacks",
+    "seed",
+)
 
 
 def clear_run_folder(job: Job) -> None:
@@ -81,7 +91,7 @@ def _is_replaced(run: Path, jobs: Sequence[Job]) -> bool:
     named_by_a_sweep = run.name == run_name(choices, record["seed"], record["hash"])
     if not (named_by_a_sweep and (run / "config.yaml").exists()):
         return False
-    config = yaml.safe_load((run / "config.yaml").read_bytes())
+    config = read_config(run)
     point = {
         key: _value(key, choices, config) for key in (*COMPARED, *record["swept"], *jobs[0].swept)
     }
