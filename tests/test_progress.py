@@ -24,6 +24,12 @@ def test_a_log_gets_a_line_for_each_tenth_with_the_time_left(work, capsys):
     assert not printed.out
 
 
+def test_a_very_long_phase_gives_its_time_after_a_minute(work, capsys):
+    for _ in tracked(range(1000), "Training"):
+        work(30)
+    assert capsys.readouterr().err.startswith("Training: Step 2 of 1000, 8:19:00 left\n")
+
+
 @pytest.mark.parametrize(("seconds", "lines"), [(1, 0), (8, 2), (25, 4)])
 def test_a_short_phase_says_less(work, capsys, seconds, lines):
     for _ in tracked(range(100), "Fitting"):

@@ -15,6 +15,8 @@ DELAY = 2.0
 """A phase that ends within so many seconds shows nothing."""
 BETWEEN_LINES = 10.0
 """The least seconds between two lines of a log. They are also a tenth of the phase apart."""
+FIRST_LINE = 60.0
+"""The most seconds before a log gets its first line, however little is done."""
 
 _is_hidden: ContextVar[bool] = ContextVar("progress is hidden", default=False)
 
@@ -60,6 +62,8 @@ class Progress:
             return
         is_endless = not 0 <= self.total < float("inf")
         stride = self._printed - self._first if is_endless else self.total / 10
+        if self._printed == self._first and now >= self._start + FIRST_LINE:
+            stride = 0
         if self._is_live or (self.done >= self._printed + stride and self.done != self.total):
             self._due, self._printed = now + (0.2 if self._is_live else BETWEEN_LINES), self.done
             each = (now - self._start) / (self.done - self._first)

@@ -40,6 +40,8 @@ def kind(rows, wanted):
         ("Vmag", ["E_Vmag", "e_Vmag"]),
         ("mass", ["masserr1", "masserr2"]),
         ("mass", ["mass_error_max", "mass_error_min"]),
+        ("dur\u00e9e", ["dure\u0301e_err"]),
+        ("dure\u0301e", ["e_dur\u00e9e"]),
         ("age (Gyr)", ["age_err (Gyr)"]),
         ("age [Gyr]", ["age uncertainty"]),
     ],

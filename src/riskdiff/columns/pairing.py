@@ -40,10 +40,10 @@ class Pairing(NamedTuple):
 
 def conventional(name: Name, names: Iterable[Name]) -> tuple[Name, ...]:
     """Return `<name>_err`, or else `_err1` and `_err2`. These pair whatever their cells hold."""
-    present, stem = set(names), str(name)
+    present, stem = {cells.composed(each): each for each in names}, cells.composed(name)
     for word in ("_err", "_Err", "_ERR"):
         for ends in ([""], ["1", "2"]):
-            if found := tuple(stem + word + end for end in ends if stem + word + end in present):
+            if found := tuple(present[n] for end in ends if (n := stem + word + end) in present):
                 return found
     return ()
 
@@ -57,7 +57,8 @@ def pair(frame: pd.DataFrame, columns: Mapping[Name, Column], spare: Collection[
     }
     taken = {source for sources in risks.values() for source in sources}
     free = [name for name in frame.columns if name in spare and name not in taken]
-    owners = {_bare(name)[0]: name for name in columns} | {str(name): name for name in columns}
+    owners = {_bare(name)[0]: name for name in columns}
+    owners |= {cells.composed(name): name for name in columns}
 
     def numbers(name: Name) -> np.ndarray | None:
         column = columns.get(name, Column(name))
@@ -79,7 +80,7 @@ def pair(frame: pd.DataFrame, columns: Mapping[Name, Column], spare: Collection[
     flags = {
         owner: name
         for name in free
-        if (match := FLAG.fullmatch(str(name))) and match["stem"] in owners
+        if (match := FLAG.fullmatch(cells.composed(name))) and match["stem"] in owners
         if numbers(owner := owners[match["stem"]]) is not None
         if (values := numbers(name)) is not None and np.isin(values, (-1, 0, 1)).all()
     }
@@ -115,8 +116,8 @@ def unpaired(names: Collection[Name]) -> list[Name]:
 
 def _bare(name: Name) -> tuple[str, str]:
     """Return a name without its unit, and the unit."""
-    match = UNIT.fullmatch(str(name))
-    return (match[1], (match[2] or match[3] or "").strip()) if match else (str(name), "")
+    match = UNIT.fullmatch(text := cells.composed(name))
+    return (match[1], (match[2] or match[3] or "").strip()) if match else (text, "")
 
 
 def _error_names(names: list[Name], owners: dict[str, Name]) -> dict[Name, tuple[Name, ...]]:
@@ -142,7 +143,7 @@ def _error_names(names: list[Name], owners: dict[str, Name]) -> dict[Name, tuple
 def _correlated(name: Name, owners: dict[str, Name]) -> tuple[Name, Name] | None:
     if not str(name).lower().endswith("_corr"):
         return None
-    words = str(name).split("_")[:-1]
+    words = cells.composed(name).split("_")[:-1]
     for cut in range(1, len(words)):
         a, b = "_".join(words[:cut]), "_".join(words[cut:])
         if a != b and a in owners and b in owners:
