@@ -29,14 +29,16 @@ def estimate(
             cells = low + (high - low) * NODES
             nodes = coder.decode(cells.reshape(-1, 1)).reshape(cells.shape)
             mean = p @ nodes.mean(axis=1)
-            variance = (p * ((nodes.mean(axis=1) - mean[:, None]) ** 2 + nodes.var(axis=1))).sum(1)
+            unit = np.ptp(nodes) or 1.0  # The values' own squares may not fit a float.
+            between = ((nodes.mean(axis=1) - mean[:, None]) / unit) ** 2
+            deviation = unit * (p * (between + (nodes / unit).var(axis=1))).sum(axis=1) ** 0.5
             # A measurement that is finer than the bins, or far from them all, needs draws.
             resolved = (p * (high > low).T).max(axis=1) < 0.3
             agrees = abs(mean - values) * coder.risk_unit < BEYOND * risks
             sure = np.isnan(values) | resolved & agrees & ~coder.off_step(values, risks)
             step = (coder.scale.step or RESOLUTION * coder.scale.spread) * coder.risk_unit
             least = RESOLUTION * np.where(risks > 0, np.minimum(risks, step), step)
-            moments = np.array([mean, np.maximum(variance**0.5 * coder.risk_unit, least)])
+            moments = np.array([mean, np.maximum(deviation * coder.risk_unit, least)])
             if coder.scale.decimals is not None:
                 tidy = moments.round(coder.scale.decimals + 3)
                 moments = np.where(moments[1] > 0.1 * coder.scale.step, tidy, moments)

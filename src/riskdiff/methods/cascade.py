@@ -21,7 +21,7 @@ from riskdiff.observation import Batch
 from riskdiff.progress import tracked
 
 MOST_COPIED_ROWS = 100_000
-DISCRETE_STEPS = 3000
+DISCRETE_STEPS = 3500
 DISCRETE_WORK = 2e6
 """The most steps × tokens, which bounds the time that a wide table takes."""
 LOOSE = 0.4
@@ -59,7 +59,6 @@ class CascadePosterior(Posterior):
             )
             fit = MaskedFit(model.discrete, rows, self.noise)
             self.facts["discrete_steps"] = fit.run(steps, self.training_device)
-            self.facts["discrete_loss"] = fit.best
             model.binned.copy_(self._binned(rows))
         copies = self._complete(rows)
         if stage:

@@ -15,12 +15,19 @@ from riskdiff.progress import Progress
 from riskdiff.seeds import seeded
 
 BATCH = 256
-RATE = 3e-3
-DECAY = 0.1
+RATE, HIDDEN_RATE = 1e-2, 2e-3
+"""Of the tokens' own vectors, and of the hidden layers."""
+DECAY = 0.02
+WARM_UP, LAST_RATE = 30, 0.15
+AVERAGING = 5
+"""The average weighs step t by t⁴. One step's weights miss the columns' shares by percents."""
 HELD_OUT, MOST_HELD_OUT = 0.1, 2000
 PATIENCE = 3
-LAST_PHASE = 0.3
+LAST_PHASE = 0.25
+"""The share of the steps that come after the held-out rows have rejoined."""
 MOST_REDRAWN = 25_000
+MOST_KEPT = 2**27
+"""The rows × tokens up to which likelihoods are computed once, and not at every step."""
 
 
 class MaskedFit:
@@ -37,6 +44,15 @@ class MaskedFit:
             torch.ones_like(self.known[0], dtype=torch.bool) if targets is None else targets
         )
         self.binned = self.vocabulary.column_sum(self.vocabulary.is_bin[:, None].float()) > 0
+        self.kept: Tensor | None = None
+        if ((rows.risk > 0) & ~rows.gaps).any() and rows.rows * self.vocabulary.size <= MOST_KEPT:
+            parts = torch.arange(rows.rows, device=self.known.device).split(512)
+            self.kept = torch.cat([self.likelihood(part).T.bfloat16() for part in parts])
+
+    def likelihood(self, chosen: Tensor) -> Tensor:
+        if self.kept is not None:
+            return self.kept[chosen].T.contiguous().float()
+        return self.vocabulary.likelihood(self.rows.take(chosen), self.known[chosen], self.noise)
 
     def run(self, steps: int, device: torch.device) -> int:
         """Take at most `steps`, of which the last learn from every row. Return their number."""
@@ -57,44 +73,42 @@ class MaskedFit:
         cut = min(MOST_HELD_OUT, max(1, round(HELD_OUT * len(order))))
         held_out, train = order[:cut], order[cut:]
         model.describe(self._marginal(order[:10_000]))
-        model.requires_grad_(True)
-        groups: list[dict[str, Any]] = [
-            {"params": [weight for weight in model.parameters() if weight.ndim >= 2]},
-            {"params": [w for w in model.parameters() if w.ndim < 2], "weight_decay": 0},
-        ]
-        adam = torch.optim.AdamW(groups, RATE, (0.9, 0.99), weight_decay=DECAY, fused=True)
-        average = deepcopy(model).eval()
+        adam, average = self._optimizer(), deepcopy(model).eval()
         every = max(10, min(200, len(train) // 50))
-        best, best_step, kept = torch.inf, 0, deepcopy(model.state_dict())
-        step = 0
-        for step, chosen in enumerate(self._batches(train, int(steps / (1 + LAST_PHASE))), 1):
-            self._step(adam, chosen, min(1, step / 30))
+        least, best_step, best = torch.inf, 0, deepcopy(average.state_dict())
+
+        def learn(chosen: Tensor, step: int, rate: float) -> None:
+            self._step(adam, chosen, min(step / WARM_UP, rate))
             with torch.no_grad():
-                torch._foreach_lerp_(
-                    [*average.parameters()], [*model.parameters()], max(2 / every, 8 / (step + 8))
-                )
-            if step % every == 0:
-                loss = self.held_out_loss(average, held_out)
-                if loss < best:
-                    best, best_step = loss, step
-                    kept = deepcopy(average.state_dict())
-                elif step >= best_step + PATIENCE * every:
-                    model.load_state_dict(kept)
-                    break
-                if step % (4 * every) == 2 * every:
-                    self._redraw(average, order[torch.randperm(len(order))[:MOST_REDRAWN]])
-        last = max(1, round(LAST_PHASE * (best_step or step)))
+                share = AVERAGING / (step + AVERAGING - 1)
+                torch._foreach_lerp_([*average.parameters()], [*model.parameters()], share)
+
+        step = reached = 0
+        for step, chosen in enumerate(self._batches(train, int((1 - LAST_PHASE) * steps)), 1):
+            learn(chosen, reached := step, min(1, 1.5 * (1 - step / steps)))
+            if step % every:
+                continue
+            if (loss := self.held_out_loss(average, held_out)) < least:
+                least, best_step, best = loss, step, deepcopy(average.state_dict())
+            elif step >= best_step + PATIENCE * every:
+                model.load_state_dict(best)
+                average.load_state_dict(best)
+                reached = best_step
+                break
+            if step % (4 * every) == 2 * every:
+                self._redraw(average, order[torch.randperm(len(order))[:MOST_REDRAWN]])
+        last, rate = max(1, round(reached * LAST_PHASE / (1 - LAST_PHASE))), 1.5 * LAST_PHASE
         self.progress.total = step + last
-        for done, chosen in enumerate(self._batches(order, last)):
-            self._step(adam, chosen, 0.7 * (1 - done / last))
+        for done, chosen in enumerate(self._batches(order, last), 1):
+            learn(chosen, reached + done, rate + (LAST_RATE - rate) * done / last)
+        model.load_state_dict(average.state_dict())
         model.eval().requires_grad_(False).zero_grad()
-        self.best = best
         return step + last
 
     def loss(self, model: MaskedModel, chosen: Tensor) -> Tensor:
         """Mask a uniform share of each row's cells, and return their mean −ln Σ p·L."""
         vocabulary, rows, known = self.vocabulary, self.rows.take(chosen), self.known[chosen]
-        likelihood = evidence = vocabulary.likelihood(rows, known, self.noise)
+        likelihood = evidence = self.likelihood(chosen)
         share, drawn_share, free = torch.rand(3, len(chosen), device=known.device)
         chance = torch.rand_like(known.T, dtype=torch.float)
         masked = (chance <= share.maximum(chance.amin(dim=0))) & self.targets[:, None]
@@ -122,9 +136,18 @@ class MaskedFit:
                 map(len, parts)
             )
 
+    def _optimizer(self) -> torch.optim.Optimizer:
+        model = self.model.requires_grad_(True)
+        groups: list[dict[str, Any]] = [
+            {"params": [model.own, model.waves], "peak": RATE},
+            {"params": [model.bias, model.start], "peak": RATE, "weight_decay": 0},
+            {"params": model.blocks.parameters(), "peak": HIDDEN_RATE},
+        ]
+        return torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=DECAY, fused=True)
+
     def _step(self, adam: torch.optim.Optimizer, chosen: Tensor, rate: float) -> None:
         for group in adam.param_groups:
-            group["lr"] = rate * RATE
+            group["lr"] = rate * group["peak"]
         adam.zero_grad()
         self.loss(self.model.train(), chosen).backward()
         adam.step()
@@ -142,8 +165,7 @@ class MaskedFit:
     def _marginal(self, chosen: Tensor) -> Tensor:
         """Deconvolve each column alone, by a few steps of EM."""
         rows, vocabulary = self.rows.take(chosen), self.vocabulary
-        likelihood = vocabulary.likelihood(rows, self.known[chosen], self.noise)
-        likelihood *= ~rows.gaps.T[vocabulary.cell]
+        likelihood = self.likelihood(chosen) * ~rows.gaps.T[vocabulary.cell]
         weight = 1 if rows.weight is None else rows.weight / rows.weight.mean()
         marginal = self.model.marginal[:, None]
         for _ in range(10 if (self.known[chosen] == UNKNOWN).any() else 1):
@@ -155,8 +177,7 @@ class MaskedFit:
         """Stochastic EM: later inputs are clean tokens, as they will be in sampling."""
         for part in chosen[(self.known[chosen] == UNKNOWN).any(dim=1)].split(2048):
             known = self.known[part]
-            likelihood = self.vocabulary.likelihood(self.rows.take(part), known, self.noise)
-            self.drawn[part] = known.maximum(model.draw(likelihood, known == UNKNOWN))
+            self.drawn[part] = known.maximum(model.draw(self.likelihood(part), known == UNKNOWN))
 
     def _with_pretended_noise(self, evidence: Tensor, rows: Batch, known: Tensor) -> Tensor:
         """Blur the numbers of a few rows, so that a model of clean rows can denoise noisy ones."""
@@ -168,6 +189,6 @@ class MaskedFit:
             (vocabulary.low + vocabulary.high)[:, None] / 2,
         )
         logs = -0.5 * ((vocabulary.by_token(seen) - middle) / vocabulary.by_token(risk)) ** 2
-        blurred = (logs - vocabulary.column_max(logs, vocabulary.column)).clamp(min=-60).exp()
+        blurred = (logs - vocabulary.column_max(logs, vocabulary.column)).clamp(min=-30).exp()
         chosen = vocabulary.is_number[:, None] & (known[few].T != UNKNOWN)[vocabulary.column]
         return torch.cat([blurred.where(chosen, evidence[:, few]), evidence[:, few.stop :]], dim=1)

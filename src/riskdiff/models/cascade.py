@@ -46,7 +46,7 @@ class Cascade(GenerativeModel):
         width: int | None = None,
     ) -> None:
         super().__init__(layout, sde, noise)
-        columns, width = layout.tokens, width or 256
+        columns, width = layout.tokens, width or 128
         self.vocabulary = Vocabulary(columns)
         sizes = mixture_sizes(layout.cells, components, factors)
         self.mixture = VariationalMixture(layout.cells, **sizes)

@@ -5,17 +5,16 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, layer_norm, silu
+from torch.nn.functional import layer_norm, silu
 
 from riskdiff.models.vocabulary import UNKNOWN, Vocabulary
-from riskdiff.networks.base import zeroed
+from riskdiff.networks.base import mixed_precision, zeroed
 from riskdiff.observation.tokens import Tokens
 
 WAVES = 10
 """The smooth functions of its rank through which a number's tokens share what they learn."""
-DROPOUT = 0.0
-ALPHA = 2
 OWN = 0.2
+"""The scale of what a bin learns beyond those. A level or an atom has 1."""
 
 
 class MaskedModel(nn.Module):
@@ -68,26 +67,28 @@ class MaskedModel(nn.Module):
         return reading, writing
 
     def shown(self, likelihood: Tensor) -> Tensor:
-        """What the network sees of a cell: how far its evidence moves the marginal."""
+        """What the network sees of a cell: how far its evidence raises each token toward 1.
+
+        That is one-hot for an exact cell, and zero for a gap as for a masked cell.
+        """
         marginal = self.marginal[:, None]
-        return self.vocabulary.normalised(marginal * likelihood) - marginal
+        raised = self.vocabulary.normalised(marginal * likelihood) - marginal
+        return raised.clamp_(min=0).mul_(1 / (1 - marginal).clamp(min=1e-6))
 
     def logits(self, inputs: Tensor, writing: Tensor, span: slice = slice(None)) -> Tensor:
         hidden = inputs + self.start
-        for block in self.blocks:
-            hidden = block(hidden)
-        offset = (self.marginal.log() + self.bias)[span, None]
-        hidden = layer_norm(hidden, hidden.shape[1:])
-        return torch.addmm(
-            offset, writing[span], hidden.T, alpha=ALPHA / math.sqrt(hidden.shape[1])
-        )
+        with mixed_precision(hidden):
+            for block in self.blocks:
+                hidden = block(hidden)
+            hidden = layer_norm(hidden, hidden.shape[1:]) * (4 / math.sqrt(hidden.shape[1]))
+            return (self.marginal.log() + self.bias)[span, None] + writing[span] @ hidden.T
 
     def forward(self, shown: Tensor) -> Tensor:
         """Return p, up to a factor for each column. It means something for those not shown."""
         reading, writing = self.embeddings()
-        logits = self.logits(shown.T @ reading, writing)
-        top = self.vocabulary.column_max(logits, self.vocabulary.column)
-        return (logits - top).clamp(min=-25).exp()
+        with mixed_precision(shown):
+            inputs = shown.T @ reading
+        return self.logits(inputs, writing).clamp(-25, 25).exp()
 
     def surprise(self, shown: Tensor, likelihood: Tensor) -> Tensor:
         """Return −ln Σ p·L as (columns, rows), which needs no clean value."""
@@ -119,7 +120,7 @@ class MaskedModel(nn.Module):
             p = (self.logits(masked, writing, span).softmax(dim=0) + 1e-11) * likelihood[span, at]
             below = p.cumsum(dim=0)
             token = span.start + (below < torch.rand_like(p[0]) * below[-1]).sum(dim=0)
-            inputs[at] = masked + reading[token] - self.marginal[span] @ reading[span]
+            inputs[at] = masked + reading[token]
             tokens[at, j] = token
         return tokens
 
@@ -132,4 +133,4 @@ class GatedBlock(nn.Module):
 
     def forward(self, hidden: Tensor) -> Tensor:
         value, gate = self.open(layer_norm(hidden, hidden.shape[1:])).chunk(2, dim=1)
-        return hidden + self.close(dropout(value * silu(gate), DROPOUT, self.training))
+        return hidden + self.close(value * silu(gate))
