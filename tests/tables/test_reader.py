@@ -237,3 +237,11 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(saved):
         write_table(parts(), path)
     assert path.read_bytes() == CLEAN.encode()
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("name", ["t.txt", "t.csv"])
+def test_what_write_table_of_r_writes(tmp_path, name):
+    (tmp_path / name).write_text('"rent" "tax"\n"Aberdeen City" 27.5 712\n"Angus" 29.7 643\n')
+    frame = read_table(tmp_path / name)
+    assert list(frame) == ["Unnamed: 0", "rent", "tax"]
+    assert list(frame.iloc[0]) == ["Aberdeen City", "27.5", "712"]
