@@ -230,3 +230,25 @@ def test_a_cds_catalogue_is_read_by_its_read_me(tmp_path):
     frame = read_table(tmp_path / "table1.dat")
     assert list(frame["Name"]) == ["HD 123", "HD 7"]
     np.testing.assert_array_equal(frame["Vmag"], [11.25, np.nan])
+
+
+@pytest.mark.parametrize(("name", "delimiter"), [("o.csv", ","), ("o.tsv", "\t")])
+def test_text_is_written_as_pandas_writes_it(tmp_path, name, delimiter):
+    rng, edges = np.random.default_rng(0), [0, -0.0, np.nan, np.inf, 1e-4, 1e9, 1e16, 5e-324]
+    sizes = np.r_[edges, rng.normal(size=592) * 10.0 ** rng.integers(-12, 20, 592)]
+    words = ["a,b", 'say "so"', "two\nlines", "a\tb", " é", "", None, 2.5]
+    table = AWKWARD.sample(600, replace=True, random_state=0).assign(
+        size=sizes,
+        rounded=sizes.round(2),
+        single=sizes.astype("float32"),
+        whole=rng.integers(-(10**18), 10**18, 600),
+        nullable=pd.array([1.0, None, 0.1] * 200, dtype="Float64"),
+        word=words * 75,
+        level=pd.Categorical([1, 3, 5] * 200),
+        time=pd.date_range("2020-01-01", periods=600, freq="1500ms"),
+        day=pd.date_range("2020-01-01", periods=600),
+        span=pd.to_timedelta(np.arange(600), "h"),
+    )
+    for frame in (table, table[["size"]], table[["word"]], table.head(0)):
+        write_table([frame], tmp_path / name)
+        assert (tmp_path / name).read_bytes().decode() == frame.to_csv(sep=delimiter, index=False)

@@ -7,6 +7,8 @@ from numbers import Real
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api.types import is_bool_dtype, is_complex_dtype, is_numeric_dtype
 
 from riskdiff.columns.spelling import amounts
@@ -80,15 +82,29 @@ def labels(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
     return pd.Series(cells, index=column.index, name=column.name, dtype=object)
 
 
+def plain_numbers(column: pd.Series) -> np.ndarray | None:
+    """Parse text in which every cell is a bare number or empty, which needs no slow pattern."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        return None
+    cells = pa.array(column)
+    try:
+        parsed = pc.if_else(pc.equal(cells, ""), None, cells).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    return np.array(parsed.to_numpy(zero_copy_only=False))
+
+
 def numbers(column: pd.Series, missing: Collection[str] = ()) -> np.ndarray:
     """Return finite float64 values, with NaN for a gap."""
     if holds_numbers(column):
         values = column.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+    elif (plain := plain_numbers(column)) is not None:
+        values = plain
     else:
         cells = amounts(text(column, missing))
         refuse(column, cells.notna() & ~matches(cells, NUMBER), "is not a number. Correct it.")
-        plain = cells.str.replace("−", "-").astype("float64[pyarrow]")
-        values = plain.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+        parsed = cells.str.replace("−", "-").astype("float64[pyarrow]")
+        values = parsed.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
     sentinels = pd.to_numeric(list(missing), errors="coerce")
     values[np.isin(values, sentinels)] = np.nan
     refuse(column, np.isinf(values), "is infinite. Correct it, or leave the cell empty.")

@@ -24,6 +24,8 @@ def spell_out(frame: pd.DataFrame, known: Iterable[Column] = ()) -> pd.DataFrame
             continue
         if column.kind is None and isinstance(series.dtype, pd.CategoricalDtype):
             continue
+        if cells.plain_numbers(series) is not None:
+            continue
         text = cells.text(series, column.missing)
         if not (limited := cells.matches(text, LIMIT)).any():
             continue

@@ -10,10 +10,10 @@ import pandas as pd
 from riskdiff.errors import InputError
 from riskdiff.files import atomic
 from riskdiff.tables import compression
-from riskdiff.tables.formats import astro, excel, parquet, stats, text
+from riskdiff.tables.formats import astro, delimited, excel, parquet, stats
 
 WRITERS: dict[str, Callable[[Iterable[pd.DataFrame], Path], None]] = {
-    ".tsv": partial(text.write, delimiter="\t"),
+    ".tsv": partial(delimited.write, delimiter="\t"),
     ".xlsx": excel.write,
     ".ecsv": astro.write_ecsv,
     **dict.fromkeys(parquet.SUFFIXES, parquet.write),
@@ -38,7 +38,9 @@ def write_table(parts: Iterable[pd.DataFrame], path: Path) -> int:
     """Write the format that the name states, and otherwise CSV. Return the number of rows."""
     check_name(path)
     is_tsv = ".tsv" in map(str.lower, path.suffixes)
-    write = WRITERS.get(compression.inner_suffix(path), WRITERS[".tsv"] if is_tsv else text.write)
+    write = WRITERS.get(
+        compression.inner_suffix(path), WRITERS[".tsv"] if is_tsv else delimited.write
+    )
     sizes = []
 
     def counted() -> Iterator[pd.DataFrame]:

@@ -4,7 +4,6 @@ import csv
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, islice, takewhile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -52,12 +51,6 @@ def read(source: Source) -> pd.DataFrame:
         raise InputError(f"{source} has column names and no rows. Add the data.")
     frame = pd.concat(parts).rename_axis(f"{source}, line").apply(lambda column: column.str.strip())
     return respell_numbers(name_columns(source, header, frame), source.decimal, delimiter == ";")
-
-
-def write(parts: Iterable[pd.DataFrame], path: Path, delimiter: str = ",") -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        for number, part in enumerate(parts):
-            part.to_csv(file, sep=delimiter, index=False, header=number == 0)
 
 
 def _survey(source: Source) -> tuple[int, range]:
