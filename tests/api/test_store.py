@@ -17,6 +17,7 @@ from riskdiff import InputError, files, store
 from riskdiff.api import fitting
 from riskdiff.cli import main
 from riskdiff.columns.schema import Schema
+from riskdiff.models import Cascade
 from riskdiff.runs import config
 
 CONFIG_1 = """
@@ -169,6 +170,17 @@ def test_a_model_states_its_sizes(truth, tiny, tmp_path):
     riskdiff.fit(truth.head(50), overrides=[*tiny, "backbone.width=null"]).save(tmp_path / "model")
     stated = (tmp_path / "model" / store.CONFIG).read_text()
     assert "null" not in stated and "width: 128" in stated
+
+
+def test_a_model_of_two_stages_opens_under_other_defaults(damaged, tiny, tmp_path, monkeypatch):
+    with pytest.warns(UserWarning):
+        model = riskdiff.fit(damaged.head(100), overrides=tiny)
+    model.save(tmp_path / "model")
+    defaults = Cascade.__init__.__defaults__
+    monkeypatch.setattr(Cascade.__init__, "__defaults__", (1,) * len(defaults))
+    loaded = riskdiff.load(tmp_path / "model")
+    assert isinstance(loaded._saved.model, Cascade)
+    assert loaded.sample(20, gaps=True).equals(model.sample(20, gaps=True))
 
 
 def test_a_kill_at_any_moment_of_saving_leaves_a_whole_model(model, folder, tmp_path):

@@ -17,12 +17,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from riskdiff.tables.reader import read_table, reading_in
-
-    frame = read_table(args.table, **reading_in(vars(args)))
-    options.check_out(args, args.table)
-
     with lasting_imports():
+        from riskdiff.tables.reader import read_table, reading_in
+
+        frame = read_table(args.table, **reading_in(vars(args)))
+        options.check_out(args, args.table)
+
         from riskdiff import store
         from riskdiff.api.model import denoise_parts
         from riskdiff.tables.writer import write_table

@@ -21,7 +21,6 @@ from riskdiff.observation.kinds import Limits
 from riskdiff.observation.noise import Noise
 from riskdiff.observation.tokens import Tokens
 
-GAP_WIDTH = 96
 FLAG = ((-1.0,), (1.0,))
 
 
@@ -44,14 +43,20 @@ class Cascade(GenerativeModel):
         components: int | None = None,
         factors: int | None = None,
         width: int | None = None,
+        depth: int = 3,
+        gap_width: int = 96,
+        gap_depth: int = 2,
     ) -> None:
         super().__init__(layout, sde, noise)
         columns, width = layout.tokens, width or 128
         self.vocabulary = Vocabulary(columns)
         sizes = mixture_sizes(layout.cells, components, factors)
         self.mixture = VariationalMixture(layout.cells, **sizes)
-        self.sizes |= sizes | {"width": width}
-        self.discrete = MaskedModel(columns, width) if any(c.points for c in columns) else None
+        self.sizes |= sizes | {"width": width, "depth": depth}
+        self.sizes |= {"gap_width": gap_width, "gap_depth": gap_depth}
+        self.discrete = (
+            MaskedModel(columns, width, depth) if any(c.points for c in columns) else None
+        )
         self.continuous = (
             ContinuousStage(layout, backbone) if any(c.edges for c in columns) else None
         )
@@ -61,7 +66,7 @@ class Cascade(GenerativeModel):
         self.register_buffer("binned", torch.zeros(len(columns), dtype=torch.bool))
         self.gappy = [j for j, column in enumerate(columns) if column.has_gaps]
         flags = [Tokens(layout.cells + i, FLAG, is_number=False) for i in range(len(self.gappy))]
-        self.gap_model = MaskedModel([*columns, *flags], GAP_WIDTH, 2) if flags else None
+        self.gap_model = MaskedModel([*columns, *flags], gap_width, gap_depth) if flags else None
         for part in (self.discrete, self.gap_model):
             if part:
                 part.requires_grad_(False)

@@ -89,7 +89,9 @@ def _is_table(source: Source, body: list[Record]) -> bool:
     numbers = median(len(row.numbers) for row in body)
     starts_with_names = len(body[0].fields) == usual_width(body)
     if source.suffix in (".csv", ".tsv"):
-        return numbers > 1 and (starts_with_names or names_all_but_rows(body[0], body[1:]))
+        if names_all_but_rows(body[0], body[1:]):
+            return median(sum(map(cells.is_number, row.fields[1:])) for row in body[1:]) > 1
+        return numbers > 1 and starts_with_names
     return numbers > 0 or (starts_with_names and usual_width(body) > 2)
 
 
