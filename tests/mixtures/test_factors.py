@@ -20,7 +20,7 @@ def analysers(components):
 
 
 def in_full(parts):
-    covariances = parts.loading @ parts.loading.mT + parts.psi.diag_embed()
+    covariances = parts.loading @ parts.loading.mT + parts.uniqueness.diag_embed()
     fields = parts.log_weight.exp(), parts.mean, covariances
     return GaussianMixture(*(field.double() for field in fields))
 

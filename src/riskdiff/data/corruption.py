@@ -4,18 +4,24 @@ import logging
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
 from riskdiff.errors import InputError
-from riskdiff.observation.noise import Noise
+from riskdiff.observation.noise import Gaussian, Noise
 
 log = logging.getLogger(__name__)
 
 
 class Corruption(ABC):
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options that a user would give `fit` for such a table."""
+        return {}
+
     @abstractmethod
     def __call__(self, clean: pd.DataFrame) -> pd.DataFrame:
         """Return a damaged copy, with gaps as empty cells and risks in `<column>_err`."""
@@ -45,6 +51,12 @@ class AddedNoise(Corruption):
     noise: Noise
     risk_factor: float = 1.0
     """The stated risk over the true one."""
+    errors: str = "stated"
+    """With "learn", the model is told that the stated risks may be off by a factor."""
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"errors": self.errors, "noise": self.noise}
 
     def __post_init__(self) -> None:
         _require("risk_factor", self.risk_factor, 0)
@@ -58,11 +70,15 @@ class AddedNoise(Corruption):
         if numbers.empty:
             log.warning("The table has no numbers to add noise to, so it stays clean.")
             return clean.copy()
-        scales = self.scales(numbers)
+        scales = pd.DataFrame(self.scales(numbers), numbers.index, numbers.columns)
+        noise, stated = self.draw(self.risk_factor * scales)
         damaged = clean.copy()
-        damaged[numbers.columns] = numbers + scales * self.noise.sample(numbers.shape).numpy()
-        risks = pd.DataFrame(self.risk_factor * scales, numbers.index, numbers.columns)
-        return pd.concat([damaged, risks.add_suffix("_err")], axis=1)
+        damaged[numbers.columns] = numbers + scales * noise
+        return pd.concat([damaged, stated], axis=1)
+
+    def draw(self, risks: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
+        """Return noise at unit scale, and the columns that state it."""
+        return self.noise.sample(risks.shape).numpy(), risks.add_suffix("_err")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +137,131 @@ class UnevenNoise(AddedNoise):
         chance = np.where((numbers > 0).all(axis=1), self.positive_share, self.share)
         hit = _uniform(len(numbers), 1) < chance[:, None]
         return hit * np.full(numbers.shape, float(self.scale))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LopsidedNoise(CellNoise):
+    """Truth minus value is `ratio` times as wide above zero as below."""
+
+    ratio: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require("ratio", self.ratio, 0.02, 50)
+
+    def draw(self, risks: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
+        up, down = 2 * self.ratio / (1 + self.ratio), -2 / (1 + self.ratio)
+        widths = np.where(_uniform(*risks.shape) < up / 2, up, down)
+        stated = (up * risks).add_suffix("_err1").join((down * risks).add_suffix("_err2"))
+        return -widths * self.noise.sample(risks.shape).abs().numpy(), stated
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorrelatedNoise(CellNoise):
+    """The errors of the first two numbers are correlated, those of the next two, and so on."""
+
+    correlation: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require("correlation", self.correlation, -1, 1)
+        if not isinstance(self.noise, Gaussian):
+            raise InputError("Correlated errors are Gaussian. Drop the `noise` option.")
+
+    def draw(self, risks: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
+        (noise, stated), rho = super().draw(risks), self.correlation
+        for i in range(1, risks.shape[1], 2):
+            noise[:, i] = rho * noise[:, i - 1] + math.sqrt(1 - rho**2) * noise[:, i]
+            stated[f"{risks.columns[i - 1]}_{risks.columns[i]}_corr"] = float(rho)
+        return noise, stated
+
+
+@dataclass(frozen=True, kw_only=True)
+class Repeats(CellNoise):
+    """Measures each row from one to `most` times, and states no error."""
+
+    most: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require("most", self.most, 2, 100)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"repeats": "_object"}
+
+    def __call__(self, clean: pd.DataFrame) -> pd.DataFrame:
+        objects = np.arange(len(clean)).repeat(1 + torch.randint(int(self.most), (len(clean),)))
+        measured = super().__call__(clean.iloc[objects].reset_index(drop=True))
+        return measured[clean.columns].assign(_object=objects)
+
+
+@dataclass(frozen=True)
+class DetectionLimits(Corruption):
+    """Gives each number a limit, anywhere in its column's lowest 2·`share`, and hides what is under.
+
+    So about `share` of the numbers become upper limits.
+    """
+
+    share: float
+    noise: Noise | None = None
+
+    def __post_init__(self) -> None:
+        _require("share", self.share, 0, 0.5)
+
+    def __call__(self, clean: pd.DataFrame) -> pd.DataFrame:
+        damaged = clean.copy()
+        for name, values in clean.select_dtypes("number").items():
+            ranks = 2 * self.share * _uniform(len(clean), 1)[:, 0]
+            limit = np.quantile(values, ranks, method="lower")
+            # A flag's limit includes its end.
+            damaged[name], damaged[f"{name}_lim"] = values.clip(lower=limit), 1 * (values <= limit)
+        return damaged
+
+
+@dataclass(frozen=True)
+class Blunders(Corruption):
+    """Gives `share` of the numbers another row's value or a slipped decimal point, unmarked."""
+
+    share: float
+    noise: Noise | None = None
+
+    def __post_init__(self) -> None:
+        _require("share", self.share, 0, 0.2)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"blunders": True}
+
+    def __call__(self, clean: pd.DataFrame) -> pd.DataFrame:
+        damaged = clean.copy()
+        for name, values in clean.select_dtypes("number").items():
+            chance, others = _uniform(len(clean), 1)[:, 0], torch.randperm(len(clean)).numpy()
+            wrong = np.where(chance < self.share / 2, values.iloc[others], 10 * values)
+            damaged[name] = values.mask(chance < self.share, wrong)
+        return damaged
+
+
+@dataclass(frozen=True)
+class Selection(Corruption):
+    """Keeps a row more often the greater its first number is, and weights it to make up."""
+
+    least: float
+    """The chance that the row with the least value is kept. For the greatest it is 1."""
+    noise: Noise | None = None
+
+    def __post_init__(self) -> None:
+        _require("least", self.least, 0.001, 1)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"weight": "_weight"}
+
+    def __call__(self, clean: pd.DataFrame) -> pd.DataFrame:
+        numbers = clean.select_dtypes("number")
+        rank = 1 if numbers.empty else numbers.iloc[:, 0].rank(pct=True)
+        chance = self.least + (1 - self.least) * rank**2
+        return clean.assign(_weight=1 / chance)[_uniform(len(clean), 1)[:, 0] < chance]
 
 
 def _uniform(rows: int, columns: int) -> np.ndarray:

@@ -25,26 +25,27 @@ class FactorAnalysers(NamedTuple):
     log_weight: Tensor
     mean: Tensor
     loading: Tensor
-    psi: Tensor
+    uniqueness: Tensor
+    """ψ, the variance of each cell that the factors leave unexplained."""
 
     @classmethod
     def of(cls, mixture: GaussianMixture, rows: int) -> "FactorAnalysers":
         """Write full covariances in this form, with as many factors as cells."""
         variances, axes = torch.linalg.eigh(mixture.covariances)
-        psi = variances[:, :1] / 2
+        uniqueness = variances[:, :1] / 2
         log_weight = mixture.weights.log()[:, None].expand(-1, rows)
-        loading = axes * (variances - psi).sqrt()[:, None]
-        return cls(log_weight, mixture.means, loading, psi.expand_as(variances))
+        loading = axes * (variances - uniqueness).sqrt()[:, None]
+        return cls(log_weight, mixture.means, loading, uniqueness.expand_as(variances))
 
     @torch.no_grad()
     def log_joint(self, rows: Batch) -> Tensor:
         """Return ln p(k, x̃₀ | r) as (components, rows)."""
         components, _, factors = self.loading.shape
         if any(isinstance(kind, Correlated) for kind in rows.kinds):
-            covariances = self.loading @ self.loading.mT + self.psi.diag_embed()
+            covariances = self.loading @ self.loading.mT + self.uniqueness.diag_embed()
             each = GaussianMixture(self.mean.new_ones(components), self.mean, covariances)
             return self.log_weight + deconvolution.log_joint(each, rows)
-        precision = 1 / (self.psi[..., None] + rows.risk.T**2)
+        precision = 1 / (self.uniqueness[..., None] + rows.risk.T**2)
         offset = rows.x.T - self.mean[..., None]
         outer = (self.loading.mT[:, :, None] * self.loading.mT[:, None]).flatten(1, 2)
         gram = (outer @ precision).view(components, factors, factors, -1)
@@ -65,12 +66,12 @@ class FactorAnalysers(NamedTuple):
 
     def log_volume(self) -> Tensor:
         """Return half the log-determinant of a component's covariance, on average over the rows."""
-        scaled = (self.loading / self.psi.sqrt()[..., None]).double()
+        scaled = (self.loading / self.uniqueness.sqrt()[..., None]).double()
         root = torch.linalg.cholesky_ex(
             torch.eye(scaled.shape[2]).to(scaled) + scaled.mT @ scaled
         ).L
-        each = root.diagonal(dim1=1, dim2=2).log().sum(dim=1) + self.psi.log().sum(dim=1) / 2
-        return each.to(self.psi) @ self.log_weight.detach().exp().mean(dim=1)
+        each = root.diagonal(dim1=1, dim2=2).log().sum(dim=1) + self.uniqueness.log().sum(dim=1) / 2
+        return each.to(self.uniqueness) @ self.log_weight.detach().exp().mean(dim=1)
 
     def choose(self, rows: Batch) -> "FactorAnalysers":
         """Draw each row's component from its posterior."""
@@ -87,16 +88,16 @@ class FactorAnalysers(NamedTuple):
         """
         loading, risk = self.with_errors(rows)
         # Written so that a gap's infinite risk leaves a gradient with respect to risks finite.
-        precision = ~rows.gaps / (self.psi + risk.masked_fill(rows.gaps, 1) ** 2)
+        precision = ~rows.gaps / (self.uniqueness + risk.masked_fill(rows.gaps, 1) ** 2)
         offset = rows.x - self.mean
         with torch.no_grad():
             z, spread = (part.to(offset) for part in _factors_given(loading, precision, offset))
             drawn, own = z + spread @ torch.randn_like(z), self.loading.shape[2]
             signal = self.mean + (self.loading @ drawn[:, :own])[..., 0]
             shared_error = (loading[..., own:] @ drawn[:, own:])[..., 0]
-            gain = (self.psi * precision).clamp(max=1)
+            gain = (self.uniqueness * precision).clamp(max=1)
             x = signal.lerp(rows.x - shared_error, gain)
-            x += (self.psi * (1 - gain)).sqrt() * torch.randn_like(gain)
+            x += (self.uniqueness * (1 - gain)).sqrt() * torch.randn_like(gain)
         residual = offset - (loading @ z)[..., 0]
         error = residual**2 + (loading @ spread).square().sum(dim=2)
         energy = precision * error - precision.masked_fill(rows.gaps, 1).log()
@@ -115,7 +116,7 @@ class Latent:
         loading, risk = component.with_errors(rows)
         self.component, self.loading = component, loading.double()
         self.rows = torch.arange(rows.rows, device=risk.device)
-        self.precision = 1 / (component.psi + risk**2).double()
+        self.precision = 1 / (component.uniqueness + risk**2).double()
         self.offset = (rows.x - component.mean).double()
         self.z, spread = _factors_given(self.loading, self.precision, self.offset)
         self.covariance = spread @ spread.mT
@@ -132,14 +133,16 @@ class Latent:
         _, mean, variance = self._project(cell)
         rest = (1 - self.precision[at] * variance).clamp(min=1e-12)
         mean = (mean - self.precision[at] * variance * self.offset[at]) / rest
-        centre, psi = self.component.mean[at], self.component.psi[at]
-        return centre + mean.to(centre), psi + (variance / rest).to(psi)
+        centre, uniqueness = self.component.mean[at], self.component.uniqueness[at]
+        return centre + mean.to(centre), uniqueness + (variance / rest).to(uniqueness)
 
     def observe(self, cell: Tensor, seen: Batch, due: Tensor) -> None:
         """Replace what is known of one cell of each row that is `due`."""
         at = self.rows, cell
         old_precision, old_offset = self.precision[at], self.offset[at]
-        precision = (1 / (self.component.psi[at] + seen.risk**2)).double().where(due, old_precision)
+        precision = (
+            (1 / (self.component.uniqueness[at] + seen.risk**2)).double().where(due, old_precision)
+        )
         offset = (seen.x - self.component.mean[at]).double().where(due, old_offset)
         self.precision[at], self.offset[at] = precision, offset
         along, mean, variance = self._project(cell)

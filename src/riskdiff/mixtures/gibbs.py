@@ -125,7 +125,7 @@ def _loosen(component: FactorAnalysers, seen: Batch, cells: Likelihood) -> Batch
         return seen
     x, risk = seen.x.clone(), seen.risk.clone()
     if most > MOST_IN_TURN:  # Given the factors, a wide row's cells can all be drawn at once.
-        fresh, _ = cells.under(Latent(component, seen).draw_signal(), component.psi)
+        fresh, _ = cells.under(Latent(component, seen).draw_signal(), component.uniqueness)
         x, risk = fresh.x.where(stuck, x), fresh.risk.where(stuck, risk)
     latent, rows = Latent(component, seen.with_cells(x, risk)), torch.arange(seen.rows).to(x.device)
     for cell in (stuck + torch.rand_like(x)).topk(min(most, MOST_IN_TURN)).indices.T:

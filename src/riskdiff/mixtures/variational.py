@@ -25,7 +25,7 @@ from riskdiff.observation.kinds import Limits
 from riskdiff.observation.noise import Noise
 from riskdiff.progress import tracked
 
-PSI_FLOOR = 1e-4
+LEAST_VARIANCE = 1e-4
 SPREAD_PRIOR = 2.0
 """A flat prior on each variance. Where noise swamps one, the likeliest value would often be 0."""
 MOST_ROWS_FOR_INFORMATION = 5000
@@ -84,7 +84,7 @@ class VariationalMixture(nn.Module):
             (self.logit[:, None] + self.leaning() @ damage.T).log_softmax(dim=0),
             self.centre + self.place() @ basis.T,
             size[..., None] * (basis + basis @ self.shape()),
-            (size * (self.log_unique + self.unique()).exp()) ** 2 + PSI_FLOOR,
+            (size * (self.log_unique + self.unique()).exp()) ** 2 + LEAST_VARIANCE,
         )
 
     def posterior(self, rows: Batch, noise: Noise, start: Tensor | None = None) -> Tensor:
