@@ -17,3 +17,5 @@ cascade: null
 # The discrete stage. It stops sooner if held-out rows stop growing likelier.
 discrete_steps: null
 discrete_width: null
+# So many bootstrap fits put the model's own uncertainty into denoise.
+ensemble: null

@@ -14,12 +14,16 @@ from riskdiff import store
 from riskdiff.api.arguments import Risk, Table, frame_with_risks, whole_number
 from riskdiff.codec import Codec
 from riskdiff.columns.codec import ColumnCodec
+from riskdiff.columns.evidence import Measurements
 from riskdiff.devices import Device, choose_device, current
 from riskdiff.errors import InputError
+from riskdiff.files import check_writable
 from riskdiff.inference.conditions import Condition
 from riskdiff.inference.denoising import Denoising
+from riskdiff.inference.likelihood import RowLikelihood
 from riskdiff.inference.sampling import sample_rows
 from riskdiff.seeds import seeded
+from riskdiff.tables.codec import TableCodec
 from riskdiff.tables.reader import Reading
 
 CELLS_AT_ONCE = 250_000
@@ -71,6 +75,52 @@ class Model:
         parts = list(denoise_parts(self._saved, table, draws, seed, device))
         keeps_index = len(parts) == 1 and isinstance(frame, pd.DataFrame)
         return parts[0] if keeps_index else pd.concat(parts, ignore_index=True)
+
+    def log_likelihood(
+        self, frame: Table, risk: Risk = None, seed: int = 0, **reading: Unpack[Reading]
+    ) -> pd.Series:
+        """Return ln p(each row as observed, given its errors), in the table's own units.
+
+        A gap adds nothing, and a limit the probability of lying beyond it. Series are numbered
+        from 0, in the order in which `denoise` writes them.
+        """
+        saved, table = self._saved, frame_with_risks(frame, risk, **reading)
+        codec = _with_columns(saved.codec)
+        sheet = codec.open(table)
+        readings = Measurements.of(sheet.readings)
+        with seeded(whole_number("seed", seed, 0), "likelihood"):
+            likelihood = RowLikelihood(codec, saved.model.cpu(), saved.sampler)
+            values = likelihood.in_own_units(readings, codec.encode_values(readings, sheet.rows))
+        keeps_index = isinstance(codec, TableCodec) and isinstance(frame, pd.DataFrame)
+        return pd.Series(values, table.index if keeps_index else None, name="log_likelihood")
+
+    def check(
+        self,
+        frame: Table,
+        risk: Risk = None,
+        out: str | PathLike[str] | None = None,
+        seed: int = 0,
+        **reading: Unpack[Reading],
+    ) -> dict[str, Any]:
+        """Ask whether the model and the stated errors explain noisy rows.
+
+        The verdict is under the key `consistent`, and its grounds under `faults`. With `out`, that
+        folder gets the same as check.json, and the page report.html.
+        """
+        # Slow to import, and sampling has no use for them.
+        from riskdiff.evaluation.check import check
+        from riskdiff.evaluation.reports.check import write_check
+
+        saved, table = self._saved, frame_with_risks(frame, risk, **reading)
+        if out is not None:
+            if (Path(out) / store.MANIFEST).exists() or Path(out).is_file():
+                raise InputError(f"{out} is a model or a file. Name another folder for the check.")
+            check_writable(Path(out))
+        with seeded(whole_number("seed", seed, 0), "check"):
+            found = check(_with_columns(saved.codec), saved.model.cpu(), saved.sampler, table)
+        if out is not None:
+            write_check(found, Path(out))
+        return found.summary()
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the model's folder. It replaces an earlier model, and nothing else."""

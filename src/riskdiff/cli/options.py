@@ -29,14 +29,11 @@ def add_table(parser: ArgumentParser) -> None:
     parser.add_argument("--sheet", help="a sheet or table in the file, by name or number from 1")
 
 
-def add_model(parser: ArgumentParser) -> None:
+def add_model(
+    parser: ArgumentParser, out: str = "the file to write: .csv, .tsv, .parquet, .xlsx or .ecsv"
+) -> None:
     parser.add_argument("model", type=Path, help="a folder saved by fit, or a run's model/")
-    parser.add_argument(
-        "--out",
-        type=Path,
-        required=True,
-        help="the file to write: .csv, .tsv, .parquet, .xlsx or .ecsv",
-    )
+    parser.add_argument("--out", type=Path, required=True, help=out)
     parser.add_argument(
         "--trust", action="store_true", help="let the model run code from outside riskdiff"
     )

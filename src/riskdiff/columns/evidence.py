@@ -50,6 +50,8 @@ class Measurements(dict[Name, tuple[np.ndarray, np.ndarray]]):
         self.details: dict[Name, Detail] = {}
         self.correlations: dict[tuple[Name, Name], np.ndarray] = {}
         self.weight: np.ndarray | None = None
+        self.first_rows: np.ndarray | None = None
+        """With repeats, the first row of each row's object."""
 
     @classmethod
     def of(cls, readings: Mapping[Name, tuple[np.ndarray, np.ndarray]]) -> "Measurements":
@@ -61,6 +63,21 @@ class Measurements(dict[Name, tuple[np.ndarray, np.ndarray]]):
             n: Detail(risk, risk, np.zeros_like(risk)) for n, (_, risk) in plain.items()
         }
         return plain
+
+    def take(self, rows: np.ndarray) -> "Measurements":
+        """Each of these rows counts as an object of its own."""
+        some = Measurements()
+        some.update({name: (values[rows], risks[rows]) for name, (values, risks) in self.items()})
+        some.details = {name: detail.take(rows) for name, detail in self.details.items()}
+        some.correlations = {both: values[rows] for both, values in self.correlations.items()}
+        some.weight = None if self.weight is None else self.weight[rows]
+        return some
+
+    def objects(self, rows: int) -> np.ndarray:
+        return np.arange(rows) if self.first_rows is None else self.first_rows
+
+    def sides(self, name: Name) -> np.ndarray:
+        return self.details[name].side if name in self.details else np.zeros_like(self[name][0])
 
     def are_plain(self, coders: Mapping[Name, object]) -> bool:
         """Whether values and risks say it all."""

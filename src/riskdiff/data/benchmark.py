@@ -9,6 +9,7 @@ import torch
 
 from riskdiff.data.base import RiskData, Splits, Tables
 from riskdiff.data.corruption import Corruption
+from riskdiff.data.error_model import ErrorModel
 from riskdiff.data.imputers import knn
 from riskdiff.errors import InputError
 from riskdiff.observation.batch import Batch
@@ -56,15 +57,18 @@ class BenchmarkData(RiskData):
         return Tables(damaged, clean, validation, reference)
 
     def split(self) -> Splits:
-        tables = self.tables
-        codec = (StructuredCodec if self.structured else TableCodec).fit(tables.train)
-        return Splits(
-            codec,
-            train=codec.encode(tables.train),
-            validation=codec.encode(tables.validation),
-            reference=codec.encode(tables.reference),
-            clean_train=codec.encode(tables.clean_train),
-        )
+        tables, errors = self.tables, ErrorModel(**getattr(self.corruption, "options", {}))
+        self._train, schema = errors.arrange(tables.train, None)
+        with seeded(self.seed, "errors"):
+            mended, schema = errors.learn(self._train, schema)
+        codec = (StructuredCodec if self.structured else TableCodec).fit(mended, schema)
+
+        def exact(clean: pd.DataFrame) -> Batch:
+            rows = codec.encode(clean)
+            return Batch(rows.x, rows.risk.where(rows.gaps, 0))
+
+        clean = tables.validation, tables.reference, tables.clean_train
+        return Splits(codec, codec.encode(self._train), *map(exact, clean))
 
     def impute(self, rows: Batch) -> Batch:
         return knn.impute(rows, self.splits.train, self.splits.codec.layout)
@@ -72,7 +76,7 @@ class BenchmarkData(RiskData):
     def complete_tables(self, most: int) -> Tables:
         """The damaged rows are only drawn. Decoding them would round them and clip them."""
         guesses = self.splits.codec.decode(self.impute(self.splits.train.take(slice(SHOWN_ROWS))).x)
-        shown = self.tables.train.head(SHOWN_ROWS)[guesses.columns].fillna(guesses)
+        shown = self._train[guesses.columns].head(SHOWN_ROWS).reset_index(drop=True).fillna(guesses)
         return self.tables._replace(train=shown)
 
     def _check(self, table: pd.DataFrame) -> None:

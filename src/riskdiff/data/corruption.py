@@ -198,9 +198,9 @@ class Repeats(CellNoise):
 
 @dataclass(frozen=True)
 class DetectionLimits(Corruption):
-    """Gives each number a limit, anywhere in its column's lowest 2·`share`, and hides what is under.
+    """Gives each number a limit, anywhere in its column's lowest 2·`share`.
 
-    So about `share` of the numbers become upper limits.
+    So about `share` of the numbers lie under theirs, and show only that.
     """
 
     share: float

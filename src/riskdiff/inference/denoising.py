@@ -58,6 +58,8 @@ class Denoising:
         self.uncertain |= {name: np.ones_like(self.uncertain[name]) for name in self.blunders}
         self.bounds = {name: self.readings.bounds(coder) for name, coder in self.numbers.items()}
         self.todo = np.any([self._by_row(cells) for cells in self.uncertain.values()], axis=0)
+        self.objects = self.readings.objects(self.sheet.rows)
+        """Repeats of one object share its first row's result."""
         self.evidence, self.excess = self._familiar(
             codec.encode_values(self.readings, self.sheet.rows)
         )
@@ -94,18 +96,24 @@ class Denoising:
         chances = {
             name: (total / DRAWS_FOR_A_MEAN).round(4) for name, total in self.blunders.items()
         }
-        yield from self.sheet.estimates(centres, deviations, chances)
+        results = (centres, deviations, chances)
+        yield from self.sheet.estimates(
+            *({n: v[self.objects] for n, v in r.items()} for r in results)
+        )
 
     def draws(self, count: int) -> Iterator[pd.DataFrame]:
         """Yield `count` complete copies of the frame, one after another, in parts."""
         total, size = count * self.sheet.rows, CELLS_AT_ONCE // self.codec.layout.cells + 1
+        if self.readings.first_rows is not None:
+            size += -size % self.sheet.rows
         for part in in_parts(total, size, "Denoising"):
             copies, rows = np.divmod(np.arange(part.start, part.stop), self.sheet.rows)
             values = {name: column[rows] for name, (column, _) in self.readings.items()}
             if (todo := self.todo[rows]).any():
                 for name, drawn in self._draw(rows[todo], copies[todo]).items():
                     values[name][todo] = drawn
-            yield self.sheet.copies(rows, copies, values)
+            first = np.arange(len(rows)) + self.objects[rows] - rows
+            yield self.sheet.copies(rows, copies, {name: v[first] for name, v in values.items()})
         self._report(count)
 
     def _familiar(self, evidence: Batch) -> tuple[Batch, Tensor]:
@@ -137,13 +145,13 @@ class Denoising:
             for span in map(self._value_cells, self.numbers):
                 x[chosen, span] += shift[:, span]
         drawn, contradicted = self.codec.decode_columns(x), np.zeros(len(rows), dtype=bool)
-        for name, (values, risks) in self.readings.items():
-            values, risks = values[rows], risks[rows]
+        readings = self.readings.take(rows)
+        wrong = {name: self._draw_blunders(name, rows, chance) for name in self.numbers}
+        for name, (values, risks) in readings.items():
             if name in self.numbers:
                 cells = x[:, self._value_cells(name)].numpy().reshape(values.shape)
-                detail = self.readings.details[name].take(rows)
-                wrong = self._draw_blunders(name, rows, chance)
-                values = np.where(wrong | (detail.side != 0), np.nan, values)
+                detail = readings.details[name]
+                values = np.where(wrong[name] | (detail.side != 0), np.nan, values)
                 drawn[name], missed = respect(
                     self.numbers[name],
                     self.model.noise,
@@ -159,7 +167,7 @@ class Denoising:
                 contradicted |= self._by_row(missed)
             drawn[name] = np.where(np.isnan(values) | (risks > 0), drawn[name], values)
         np.add.at(self.contradictions, rows, contradicted)
-        broken = enforce(self.codec.rules, drawn, rooms(self.codec, self.readings, rows))
+        broken = enforce(self.codec.rules, drawn, rooms(self.codec, readings, wrong))
         np.add.at(self.breaches, rows, broken)
         return {name: drawn[name] for name in self.readings}
 

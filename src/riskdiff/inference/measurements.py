@@ -48,11 +48,16 @@ def respect(
         missed = abs(drawn - values - skew * reach) > reach
         stands = beyond | missed | (fine & ~coder.is_atom(drawn))
         contradicted = missed & ~fine & ~unrounded & (risks > 0)
-    side = np.where(2 * torch.rand(values.shape).numpy() < 1 + skew, 1, -1)
-    measured = values + risks * (side + skew) * noise.sample(values.shape).abs().numpy()
+    measured = values + risks * offsets(noise, values.shape, skew)
     drawn = np.where(stands, np.where(unrounded, measured, scale.round(measured)), drawn)
     negative = values + BEYOND * risks < 0
     return np.where((scale.low < 0) | negative, drawn, drawn.clip(min=0)) + 0.0, contradicted
+
+
+def offsets(noise: Noise, shape: tuple[int, ...], skew: np.ndarray | float) -> np.ndarray:
+    """Draw truth minus value, in units of the risk."""
+    side = np.where(2 * torch.rand(shape).numpy() < 1 + skew, 1, -1)
+    return (side + skew) * noise.sample(shape).abs().numpy()
 
 
 def confine(

@@ -1,37 +1,58 @@
 """What the rules may do to a measured row: a rule yields to the row's own measurements."""
 
+from collections.abc import Mapping
 from copy import copy
 
 import numpy as np
 
-from riskdiff.columns.codec import ColumnCodec, Readings
-from riskdiff.columns.evidence import Measurements
+from riskdiff.columns.codec import ColumnCodec
+from riskdiff.columns.evidence import Detail, Measurements
 from riskdiff.columns.measures import NumberCoder
 from riskdiff.columns.rules import GAP, PASSES, Room, Rooms
+from riskdiff.columns.schema import Name
 from riskdiff.inference.measurements import CONTRADICTED
 
+LIMITED = GAP / 4
+"""The doubt about a cell of which only a limit is known."""
 
-def rooms(codec: ColumnCodec, readings: Readings, rows: np.ndarray | slice) -> Rooms:
-    """A measurement can move as far as its error allows, and a gap anywhere but below zero."""
+
+def rooms(
+    codec: ColumnCodec, readings: Measurements, blunders: Mapping[Name, np.ndarray | bool]
+) -> Rooms:
+    """A measurement can move as far as its error allows, and a gap or a blunder anywhere.
+
+    None goes past a limit, or below zero in a column that is never negative.
+    """
     found = {}
     for name in {name for rule in codec.rules for name in rule.columns}:
         coder, (values, risks) = codec.coders[name], readings[name]
-        values, risks, floor = values[rows], risks[rows], -np.inf
+        gaps = np.isnan(values) | blunders.get(name, False)
+        low, high = np.where(gaps, 0, values), np.where(gaps, np.inf, values)
         if isinstance(coder, NumberCoder):
-            risks, floor = risks / coder.risk_unit, 0 if coder.scale.low >= 0 else floor
-        gaps = np.isnan(values)
-        high = np.where(gaps, np.inf, values + CONTRADICTED * risks)
-        low = np.fmax(values - CONTRADICTED * risks, np.where(high < floor, -np.inf, floor))
+            detail, risks = readings.details[name], risks / coder.risk_unit
+            reach = np.where(gaps | (detail.side != 0), np.inf, CONTRADICTED * risks)
+            high = np.nan_to_num(values) + reach * (1 + detail.skew.clip(min=-0.99))
+            low = np.nan_to_num(values) - reach * (1 - detail.skew.clip(max=0.99))
+            low = np.where((high >= 0) & (coder.scale.low >= 0), low.clip(min=0), low)
+            low, high = (end.clip(*readings.bounds(coder)) for end in (low, high))
+            risks = np.where(detail.side == 0, risks, LIMITED)
         found[name] = Room(np.where(gaps, GAP, risks), low, high)
     return found
 
 
 def determined(codec: ColumnCodec, readings: Measurements) -> Measurements:
     """Return the readings, with each cell exact that a rule and the exact cells fix."""
-    room = rooms(codec, readings, slice(None))
+    room = rooms(codec, readings, {})
     values = {name: readings[name][0] for name in room}
     for rule in PASSES * codec.rules:
-        rule.determine(values, room)
+        if not any(codec.coders[name].column.blunders for name in rule.columns):
+            rule.determine(values, room)
     settled = copy(readings)
     settled.update({n: (values[n], readings[n][1] * (room[n].doubt > 0)) for n in room})
+    settled.details = {
+        name: Detail(*(field * (room[name].doubt > 0) for field in detail))
+        if name in room
+        else detail
+        for name, detail in readings.details.items()
+    }
     return settled

@@ -1,5 +1,6 @@
 """How `posterior` trains on a table. docs/posterior.md derives it."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from riskdiff.diffusion.samplers import Multistep
+from riskdiff.methods.bootstrap import MEMBER_SHARE, replicates
 from riskdiff.methods.masked import BATCH, MaskedFit
 from riskdiff.methods.posterior import (
     LOG_SIGMA_MEAN,
@@ -18,6 +20,7 @@ from riskdiff.methods.posterior import (
 from riskdiff.models import Cascade, GenerativeModel
 from riskdiff.models.vocabulary import UNKNOWN
 from riskdiff.observation import Batch
+from riskdiff.observation.kinds import censored, correlated
 from riskdiff.progress import tracked
 
 MOST_COPIED_ROWS = 100_000
@@ -68,6 +71,7 @@ class CascadePosterior(Posterior):
             stage.fit(some.x, weights, some.risk == 0, min(rows.rows, some.rows))
         if model.gap_model:
             self._fit_gaps(copies.take(slice(rows.rows)))
+        self._fit_members(rows, copies.x[: rows.rows])
         self.prepared = True
         return copies
 
@@ -118,15 +122,16 @@ class CascadePosterior(Posterior):
         gain = (posterior.T.gather(1, known.clamp(min=0)) / discrete.marginal[known]).log()
         loose = (gain * exact).sum(dim=0) < LOOSE * exact.sum(dim=0)
         irregular = [bool(c.points) or c.scaled_by is not None for c in self.layout.tokens]
-        return torch.tensor(irregular) | loose & (exact.float().mean(dim=0) >= ENOUGH_EXACT)
+        loose &= exact.float().mean(dim=0) >= ENOUGH_EXACT
+        # Only the mixture continues a column past its limits, and knows correlated errors.
+        past, shared = (
+            marks(rows).any(dim=0)[vocabulary.first_cells] for marks in (censored, correlated)
+        )
+        return (torch.tensor(irregular) | loose & ~past) & ~shared
 
     def _complete(self, rows: Batch) -> Batch:
         """The copies keep the rows' risks, by which the loss knows a draw from a measurement."""
-        model, damaged = self.model, rows.risk.any(dim=1)
-        # Unless it has measurements to draw, the mixture serves only checks and likelihoods.
-        needed = any(
-            c.edges and not b for c, b in zip(self.layout.tokens, model.binned, strict=True)
-        )
+        model, damaged, needed = self.model, rows.risk.any(dim=1), self._needs_mixture()
         start = model.mixture.fit(rows, self.noise, self.mixture_steps // (1 if needed else 4) + 1)
         count = min(MOST_DRAWS, MOST_CELLS // rows.x.numel(), MOST_COPIED_ROWS // rows.rows)
         copies = rows.repeat(
@@ -146,6 +151,23 @@ class CascadePosterior(Posterior):
                 )
             x[at] = part.x.where(part.risk == 0, start[at])
         return copies
+
+    def _fit_members(self, rows: Batch, complete: Tensor) -> None:
+        """Each goes on from the model, under bootstrap weights, for a share of its steps."""
+        del self.model.members[:]
+        for replicate in tracked([*replicates(rows, self.ensemble)], "Ensemble", "fit"):
+            self.model.members.append(member := self.model.new_member())
+            if member.discrete:
+                fit = MaskedFit(member.discrete, replicate, self.noise)
+                fit.adapt(complete, math.ceil(MEMBER_SHARE * self.facts["discrete_steps"]))
+            if self._needs_mixture():
+                steps = math.ceil(MEMBER_SHARE * self.mixture_steps)
+                member.mixture.refit(replicate, self.noise, steps, complete)
+
+    def _needs_mixture(self) -> bool:
+        """Unless it has measurements to draw, the mixture serves only checks and likelihoods."""
+        columns = zip(self.layout.tokens, self.model.binned, strict=True)
+        return any(column.edges and not binned for column, binned in columns)
 
     def _fit_gaps(self, copies: Batch) -> None:
         """Learn which cells are gaps, given the complete row."""

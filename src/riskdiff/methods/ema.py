@@ -1,5 +1,6 @@
 """The exponential moving average of the weights, which is what a model samples with."""
 
+from itertools import compress
 from typing import Any
 
 import torch
@@ -21,6 +22,7 @@ class EMA(Callback):
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.weights = [weight.detach() for weight in module.parameters()]
+        self.moving = [weight.requires_grad for weight in module.parameters()]
         self._put_back()
         start = self.average or self.weights
         self.average = [weight.to(module.device, copy=True) for weight in start]
@@ -32,7 +34,10 @@ class EMA(Callback):
         self.step = trainer.global_step
         # A short run forgets its first steps sooner.
         decay = min(self.decay, self.step / (self.step + 10))
-        torch._foreach_lerp_(self.average, self.weights, 1 - decay)
+        averages, weights = (
+            list(compress(each, self.moving)) for each in (self.average, self.weights)
+        )
+        torch._foreach_lerp_(averages, weights, 1 - decay)
 
     def on_validation_start(self, *_: Any) -> None:
         if self.weights:

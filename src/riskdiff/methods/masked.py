@@ -105,6 +105,16 @@ class MaskedFit:
         model.eval().requires_grad_(False).zero_grad()
         return step + last
 
+    def adapt(self, complete: Tensor, steps: int) -> None:
+        """Move a fitted model to these rows' weights. `complete` holds a draw of each row."""
+        order = torch.randperm(self.rows.rows, device=self.known.device)
+        self.drawn = self.vocabulary.identify(Batch.exact(complete))
+        self.model.marginal.copy_(self._marginal(order[:10_000]))
+        adam = self._optimizer()
+        for done, chosen in enumerate(self._batches(order, steps)):
+            self._step(adam, chosen, 0.7 * min((done + 1) / 5, 1 - done / steps))
+        self.model.eval().requires_grad_(False).zero_grad()
+
     def loss(self, model: MaskedModel, chosen: Tensor) -> Tensor:
         """Mask a uniform share of each row's cells, and return their mean −ln Σ p·L."""
         vocabulary, rows, known = self.vocabulary, self.rows.take(chosen), self.known[chosen]

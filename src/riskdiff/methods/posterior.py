@@ -7,6 +7,7 @@ from torch import Tensor
 
 from riskdiff.diffusion.score import EXACT
 from riskdiff.errors import InputError
+from riskdiff.methods.bootstrap import ensemble_size
 from riskdiff.methods.diffusion import Diffusion
 from riskdiff.models import AmortisedModel, GenerativeModel
 from riskdiff.observation import Batch, Evidence
@@ -60,6 +61,7 @@ class Posterior(Diffusion):
         cascade: bool | None = None,
         discrete_steps: int | None = None,
         discrete_width: int | None = None,
+        ensemble: int | None = None,
         **kwargs: Any,
     ) -> None:
         counts = mixtures, components, factors, mixture_steps, discrete_steps, discrete_width
@@ -73,6 +75,9 @@ class Posterior(Diffusion):
         self.mixture_sizes = {"components": components, "factors": factors}
         self.discrete_steps, self.discrete_width = discrete_steps, discrete_width
         super().__init__(*args, **kwargs)
+        self.ensemble = ensemble_size(ensemble)
+        if self.ensemble and isinstance(self.model, AmortisedModel):
+            raise InputError("An ensemble needs the cascade: a table, and no method.cascade=false.")
         cells = self.layout.cells
         self.mixtures = mixtures or (3 if cells <= 100 else 1)
         self.mixture_steps = mixture_steps or max(400, min(1000, 30_000 // cells))

@@ -73,6 +73,12 @@ class FactorAnalysers(NamedTuple):
         each = root.diagonal(dim1=1, dim2=2).log().sum(dim=1) + self.uniqueness.log().sum(dim=1) / 2
         return each.to(self.uniqueness) @ self.log_weight.detach().exp().mean(dim=1)
 
+    def sample_each(self, n: int) -> Tensor:
+        """Return n draws from each component, (components, n, cells)."""
+        components, cells, factors = self.loading.shape
+        z, own = (torch.randn(components, n, size).to(self.mean) for size in (factors, cells))
+        return self.mean[:, None] + z @ self.loading.mT + own * self.uniqueness.sqrt()[:, None]
+
     def choose(self, rows: Batch) -> "FactorAnalysers":
         """Draw each row's component from its posterior."""
         return self.select(torch.multinomial(self.log_joint(rows).softmax(dim=0).T, 1)[:, 0])

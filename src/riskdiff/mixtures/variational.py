@@ -21,14 +21,16 @@ from riskdiff.mixtures import gibbs
 from riskdiff.mixtures.calibration import Calibration
 from riskdiff.mixtures.factors import FactorAnalysers
 from riskdiff.observation.batch import Batch
-from riskdiff.observation.kinds import Limits
+from riskdiff.observation.kinds import censored, correlated
 from riskdiff.observation.noise import Noise
 from riskdiff.progress import tracked
+from riskdiff.seeds import seeded
 
 LEAST_VARIANCE = 1e-4
 SPREAD_PRIOR = 2.0
 """A flat prior on each variance. Where noise swamps one, the likeliest value would often be 0."""
 MOST_ROWS_FOR_INFORMATION = 5000
+PREDICTIVE_DRAWS = 4
 
 
 def mixture_sizes(cells: int, components: int | None, factors: int | None) -> dict[str, int]:
@@ -87,6 +89,13 @@ class VariationalMixture(nn.Module):
             (size * (self.log_unique + self.unique()).exp()) ** 2 + LEAST_VARIANCE,
         )
 
+    def predictive(self, risk: Tensor) -> FactorAnalysers:
+        """Return one mixture of several draws, which are the same at every call."""
+        with seeded("predictive"):
+            draws = [self(risk) for _ in range(PREDICTIVE_DRAWS)]
+        joined = FactorAnalysers(*map(torch.cat, zip(*draws, strict=True)))
+        return joined._replace(log_weight=joined.log_weight - math.log(PREDICTIVE_DRAWS))
+
     def posterior(self, rows: Batch, noise: Noise, start: Tensor | None = None) -> Tensor:
         """Draw once from each row's posterior, the mixture's own doubt included.
 
@@ -102,7 +111,7 @@ class VariationalMixture(nn.Module):
             part = rows.take(at)
             state = gibbs.run(self(part.risk), part, noise, None if start is None else start[at])
             seen.x[at], seen.risk[at], clean[at] = *state.seen, state.clean
-        return seen, clean
+        return seen.fixed(correlated(rows), clean), clean
 
     def fit(
         self, rows: Batch, noise: Noise, steps: int, errors: Calibration | None = None
@@ -116,10 +125,8 @@ class VariationalMixture(nn.Module):
         spread, usual = torch.std_mean(rows.risk.tanh(), dim=0, correction=0)
         self.usual_damage.copy_(usual)
         self.damage_spread.copy_(spread.clamp(min=0.1).where(spread > 0.01, 1e9))
-        for kind in rows.kinds:
-            if isinstance(kind, Limits):
-                # A cell is a limit because of its value, which the likelihood already tells.
-                self.damage_spread[(kind.measured == 0).any(dim=0)] = 1e9
+        # A cell is a limit because of its value, which the likelihood already tells.
+        self.damage_spread[censored(rows).any(dim=0)] = 1e9
         return self.refit(rows, noise, steps, clean, errors)
 
     def refit(

@@ -1,6 +1,6 @@
 """What sampling and inference ask of any model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -11,6 +11,8 @@ from riskdiff.diffusion.samplers import Sampler
 from riskdiff.diffusion.score import Score
 from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import DivergedError, InputError
+from riskdiff.mixtures.factors import FactorAnalysers
+from riskdiff.mixtures.variational import VariationalMixture, mixture_sizes
 from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.noise import Noise
 from riskdiff.progress import in_parts
@@ -19,6 +21,9 @@ CHUNK = 1024
 """Rows that are sampled together. More would leave the CPU's cache and run slower."""
 GPU_CELLS = 2**18
 """A GPU is bound by its kernel launches, so it takes more rows at once."""
+UNSEEN = -9.0
+"""The log-probability of a level or a value that a model never gives."""
+MIMICKED_ROWS, MIMICKED_CELLS, MIMICKING_STEPS = 10_000, 500_000, 600
 
 
 class Marginal(NamedTuple):
@@ -100,6 +105,18 @@ class GenerativeModel(nn.Module):
     def marginals(self, evidence: Batch) -> Iterator[Marginal]:
         """Yield the posteriors that the model knows without drawing."""
         yield from ()
+
+    def as_mixture(self, sampler: Sampler) -> Callable[[Tensor], FactorAnalysers]:
+        """Give likelihoods, for rows of such risks. By default it is fitted to the samples."""
+        cells = self.layout.cells
+        samples = self.sample(sampler, min(MIMICKED_ROWS, MIMICKED_CELLS // cells + 200))
+        mixture = VariationalMixture(cells, **mixture_sizes(cells, None, None))
+        mixture.fit(Batch.exact(samples), self.noise, MIMICKING_STEPS)
+        return mixture.predictive
+
+    def token_likelihood(self, rows: Batch) -> tuple[Tensor, Tensor]:
+        """Mark the cells that are modelled as tokens, and return their ln p given the others."""
+        return torch.zeros(self.layout.cells, dtype=torch.bool), torch.zeros(rows.rows)
 
     def draw_gaps(self, x: Tensor, never: Tensor) -> Tensor:
         """Tell which cells of complete rows would be gaps, given that those in `never` are not."""

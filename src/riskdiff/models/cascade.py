@@ -1,14 +1,17 @@
 """The model of a table: a discrete stage, then a continuous one. See docs/posterior.md."""
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
+from itertools import compress
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.diffusion.score import Score
 from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import NotApplicableError
+from riskdiff.mixtures.factors import FactorAnalysers
 from riskdiff.mixtures.variational import VariationalMixture, mixture_sizes
 from riskdiff.models.base import GenerativeModel, Marginal
 from riskdiff.models.continuous import ContinuousStage
@@ -71,13 +74,38 @@ class Cascade(GenerativeModel):
             if part:
                 part.requires_grad_(False)
 
+    def new_member(self) -> "Cascade":
+        """A member has no continuous stage. Its mixture, which is quick to refit, fills gaps."""
+        left_out = {id(self.continuous): None, id(self.gap_model): None}
+        return deepcopy(self, left_out | {id(self.members): nn.ModuleList()})
+
+    def as_mixture(self, sampler: Sampler) -> Callable[[Tensor], FactorAnalysers]:
+        return self.mixture.predictive
+
+    def token_likelihood(self, rows: Batch) -> tuple[Tensor, Tensor]:
+        if self.discrete is None:
+            return super().token_likelihood(rows)
+        vocabulary, (cells, total) = self.vocabulary, super().token_likelihood(rows)
+        known = vocabulary.identify(rows)
+        chosen = [bool(c.points) or c.scaled_by is not None for c in self.layout.tokens]
+        likelihood = vocabulary.likelihood(rows, known, self.noise)
+        joint = self.discrete.eval().chain(likelihood, torch.tensor(chosen))
+        joint += vocabulary.log_likelihood(rows, known, self.noise)
+        for column, span in compress(
+            zip(self.layout.tokens, vocabulary.spans, strict=True), chosen
+        ):
+            cells[column.cells] = True
+            total += joint[span].logsumexp(dim=0)
+        return cells, total
+
     def draw(self, sampler: Sampler, n: int) -> Tensor:
         nothing = torch.zeros(n, self.layout.cells, device=self.device)
         return self.draw_given(sampler, Batch(nothing, nothing + torch.inf), None)
 
     def draw_given(self, sampler: Sampler, evidence: Batch, bounds: Bounds | None) -> Tensor:
-        rows = self.draw_discrete(evidence if bounds is None else _limited(evidence, bounds))
-        noisy = (rows.risk > 0) & ~rows.gaps
+        rows = evidence if bounds is None else _limited(evidence, bounds)
+        rows = self.draw_discrete(rows, gaps_too=self.continuous is None)
+        noisy = (rows.risk > 0) & (~rows.gaps | (self.continuous is None))
         if (some := noisy.any(dim=1)).any():
             drawn = self.mixture.posterior(rows.take(some), self.noise)
             rows = rows.fixed(noisy, rows.x.index_put((some,), drawn))

@@ -109,6 +109,18 @@ class MaskedModel(nn.Module):
         return self.vocabulary.normalised(p)
 
     @torch.no_grad()
+    def chain(self, likelihood: Tensor, columns: Tensor) -> Tensor:
+        """Return ln p for each marked column, given the unmarked ones and those before it."""
+        shown, (reading, writing) = self.shown(likelihood), self.embeddings()
+        inputs = (shown * ~columns[self.vocabulary.column, None]).T @ reading
+        log_p = torch.zeros_like(shown)
+        for j in columns.nonzero()[:, 0].tolist():
+            span = self.vocabulary.spans[j]
+            log_p[span] = self.logits(inputs, writing, span).log_softmax(dim=0)
+            inputs += shown[span].T @ reading[span]
+        return log_p
+
+    @torch.no_grad()
     def draw(self, likelihood: Tensor, wanted: Tensor) -> Tensor:
         """Unmask the `wanted` cells, (rows, columns), jointly, in a random order of the columns."""
         shown, tokens = self.shown(likelihood), torch.full_like(wanted, UNKNOWN, dtype=torch.long)

@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 import torch
 from torch import Tensor, nn
 
+from riskdiff.models.base import UNSEEN
 from riskdiff.observation import Batch, log_mass
 from riskdiff.observation.likelihood import Likelihood
 from riskdiff.observation.noise import Noise
@@ -88,6 +89,17 @@ class Vocabulary(nn.Module):
                 noisy.T.contiguous().index_select(0, self.column[at]), likelihood[at]
             )
         return likelihood
+
+    def log_likelihood(self, rows: Batch, known: Tensor, noise: Noise) -> Tensor:
+        """Return ln L with its constant, so that an exact value in a bin has a density."""
+        x, exact = rows.x.T[self.cell], (known != UNKNOWN).T[self.column]
+        low, high = self.low[:, None], self.high[:, None]
+        outside = (x - x.clamp(low, high)).abs() * self.is_number[:, None]
+        of_exact = self.one_hot(known, 0.0).log() + (outside > 1e-5) * (UNSEEN - outside**2 / 2)
+        of_exact -= (high - low).clamp(min=1e-6).log() * self.is_bin[:, None]
+        of_noisy = log_mass(rows, noise, self.cell, self.low, self.high).T
+        of_noisy = of_noisy.masked_fill(self.exact_only[:, None], -torch.inf)
+        return of_exact.where(exact, of_noisy.masked_fill(rows.gaps.T[self.cell], 0))
 
     def one_hot(self, tokens: Tensor, unknown: Tensor | float) -> Tensor:
         """From (rows, columns) to (tokens, rows), with `unknown` where a cell has no token."""

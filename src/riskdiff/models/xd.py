@@ -1,6 +1,6 @@
 """A Gaussian mixture, whose samples and posteriors are exact."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from riskdiff.diffusion.samplers import Sampler
 from riskdiff.diffusion.score import Score, score_from_denoiser
 from riskdiff.diffusion.sde import SDE
 from riskdiff.mixtures import deconvolution, gibbs
+from riskdiff.mixtures.factors import FactorAnalysers
 from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.models.base import GenerativeModel
 from riskdiff.observation.batch import Batch, Bounds, Layout
@@ -33,6 +34,9 @@ class MixtureModel(GenerativeModel):
 
     def new_member(self) -> "MixtureModel":
         return MixtureModel(self.layout, self.sde, self.noise)
+
+    def as_mixture(self, sampler: Sampler) -> Callable[[Tensor], FactorAnalysers]:
+        return lambda risk: FactorAnalysers.of(self.mixture, len(risk))
 
     def score(self) -> Score:
         return self.mixture.score(self.sde)

@@ -106,6 +106,20 @@ def split_errors(rows: Batch) -> tuple[Tensor, Tensor | None]:
     return rows.risk, None
 
 
+def correlated(rows: Batch) -> Tensor:
+    """Mark the cells whose errors are correlated with another's."""
+    return split_errors(rows)[0] != rows.risk
+
+
+def censored(rows: Batch) -> Tensor:
+    """Mark the cells of which only a limit is known."""
+    marked = torch.zeros_like(rows.gaps)
+    for kind in rows.kinds:
+        if isinstance(kind, Limits):
+            marked |= kind.measured == 0
+    return marked
+
+
 def nearest_gaussian(rows: Batch) -> Batch:
     """Return plain rows, in which any weighted row recurs in proportion to its weight."""
     plain = Batch(*rows)
@@ -120,10 +134,8 @@ def nearest_gaussian(rows: Batch) -> Batch:
 
 def stated_noise(rows: Batch) -> Tensor:
     """Mark the cells that are measurements with an error."""
-    noisy = (rows.risk > 0) & ~rows.gaps
+    noisy = (rows.risk > 0) & ~rows.gaps & ~censored(rows)
     for kind in rows.kinds:
-        if isinstance(kind, Limits):
-            noisy &= kind.measured > 0
         if isinstance(kind, Blunders):
             noisy &= kind.exact == 0
     return noisy

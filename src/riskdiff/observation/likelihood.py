@@ -102,11 +102,12 @@ class Likelihood(NamedTuple):
 def log_mass(rows: Batch, noise: Noise, cells: Tensor, low: Tensor, high: Tensor) -> Tensor:
     """Return (rows, tokens): ln of cell `cells[t]`'s mean likelihood from `low[t]` to `high[t]`.
 
-    The ends are finite, and may be equal. A constant for each row and cell is left out. The
-    results for exact cells and gaps are finite, and mean nothing.
+    The ends are finite, and may be equal. The results for exact cells and gaps are finite, and
+    mean nothing.
     """
     risk = rows.risk.clamp(1e-9, 1e9)[:, cells]
     plain = _log_mean(noise, (low + high) / 2 - rows.x[:, cells], (high - low) / 2, risk)
+    plain = plain - risk.log()
     if not rows.kinds:
         return plain
     each = Likelihood.of(rows, noise)

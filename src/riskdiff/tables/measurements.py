@@ -41,4 +41,8 @@ def read(
             found.correlations[both] = np.nan_to_num(cells.numbers(frame[name]))
     if (weight := schema.in_role("weight")) in frame:
         found.weight = np.nan_to_num(cells.numbers(frame[weight])).clip(min=0)
+    if (repeated := schema.in_role("repeats")) is not None and repeated in frame:
+        objects = repeats.objects(frame, repeated)
+        _, first, each = np.unique(objects, return_index=True, return_inverse=True)
+        found.first_rows = first[each]
     return found

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from riskdiff.columns import limits
 from riskdiff.columns.atoms import bin_edges, find_atoms
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.codec import Coder, Readings
+from riskdiff.columns.evidence import Measurements
 from riskdiff.columns.measures import NumberCoder
 from riskdiff.columns.rules import RULES, Order, Rule, Scaled, Values
 from riskdiff.columns.scale import ENOUGH_EXACT
@@ -47,9 +49,10 @@ class StructuredCodec(TableCodec):
     @classmethod
     def fit(cls, frame: pd.DataFrame, schema: Schema | None = None) -> Self:
         plain = TableCodec.fit(frame, schema)
-        readings, bins = plain.read(frame), max(4, min(MOST_BINS, ALL_BINS // len(plain.coders)))
+        readings = Measurements.of(plain.read(frame))
+        bins = max(4, min(MOST_BINS, ALL_BINS // len(plain.coders)))
         numbers = {
-            name: _with_tokens(coder, *readings[name], bins)
+            name: _with_tokens(coder, *readings[name], bins, readings.sides(name))
             for name, coder in plain.coders.items()
             if isinstance(coder, NumberCoder)
         }
@@ -89,7 +92,8 @@ class StructuredCodec(TableCodec):
     def encode_values(self, columns: Readings, rows: int) -> Batch:
         batch, exact = super().encode_values(columns, rows), _exact(columns)
         for cell, (rule, coder) in enumerate(self._close, self.first_difference):
-            if set(rule.columns) <= exact.keys():
+            doubted = any(self.coders[name].column.blunders for name in rule.columns)
+            if set(rule.columns) <= exact.keys() and not doubted:
                 difference = coder.scale.round(exact[rule.second] - exact[rule.first])
                 known = difference >= 0
                 batch.x.numpy()[known, cell] = coder.scale.encode(difference[known])
@@ -142,10 +146,16 @@ def _exact(readings: Readings) -> Values:
 
 
 def _with_tokens(
-    coder: NumberCoder, values: np.ndarray, risks: np.ndarray, bins: int
+    coder: NumberCoder,
+    values: np.ndarray,
+    risks: np.ndarray,
+    bins: int,
+    sides: np.ndarray | None = None,
 ) -> NumberCoder:
-    """Atoms take the place of the flag for zeros."""
-    known, scale = ~np.isnan(values), coder.scale
+    """Atoms take the place of the flag for zeros. Likely values past a limit get tokens too."""
+    known, scale, measured = ~np.isnan(values), coder.scale, values[risks == 0]
+    if sides is not None and sides.any():
+        values, risks = limits.stand_ins(values, sides)[0], np.where(sides == 0, risks, 0)
     values, risks = values[known], risks[known] / coder.risk_unit
     exact = scale.round(values[risks == 0])
     # The exact values stand for the rest only if there are enough, and they span them.
@@ -154,6 +164,8 @@ def _with_tokens(
         np.count_nonzero(exact) >= ENOUGH_EXACT and np.mean(outside > 5 * risks) < 0.05
     )
     atoms, discrete = find_atoms(exact, whole=scale.decimals == 0)
+    if not discrete and sides is not None and sides.any():
+        atoms = np.intersect1d(atoms, scale.round(measured))
     if not typical:
         atoms = np.array([a for a in atoms if np.count_nonzero(exact == a) >= 0.03 * len(values)])
         atoms, discrete = atoms[: 3 * (len(atoms) <= 3)], False

@@ -149,7 +149,8 @@ def _sentinels(values: np.ndarray, any_value: bool) -> list[str]:
                 break
             others = np.repeat(distinct[rest], counts[rest])
             low, high = np.quantile(others, [0.1, 0.9])
-            gap, step = np.abs(np.diff(distinct[order[codes - 1 : codes + 2]]))
+            gap, *steps = np.abs(np.diff(distinct[order[codes - 1 : codes + 6]]))
+            step = min(steps[0], np.median(steps))
             lone_negative = (distinct[outer] < 0).all() and others.min() >= 0
             if gap > 2 * step and (
                 lone_negative or gap > max(0.6 * (high - low), 0.2 * np.ptp(others))
