@@ -3,9 +3,19 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from riskdiff.data.corruption import CellNoise, Missing, RowNoise
+from riskdiff.data.corruption import (
+    CellNoise,
+    CorrelatedNoise,
+    DetectionLimits,
+    LopsidedNoise,
+    Missing,
+    RowNoise,
+    Selection,
+)
 from riskdiff.errors import InputError
+from riskdiff.observation.kinds import split_errors
 from riskdiff.observation.noise import Cauchy, Gaussian, Laplace
+from riskdiff.runs.config import compose, make
 from riskdiff.seeds import seeded
 
 NUMBERS, RISKS = ["small", "count"], ["small_err", "count_err"]
@@ -88,3 +98,47 @@ def test_a_table_of_categories_stays_clean_and_says_so(clean, caplog):
 def test_a_bad_option_is_named(option, value):
     with pytest.raises(InputError, match=f"corruption.{option} must be"):
         CellNoise(**{"noise": Gaussian(), "share": 0.5, "level": 1, option: value})
+
+
+def test_further_kinds_state_what_they_did(clean):
+    options = {"noise": Gaussian(), "share": 1, "level": 0.5}
+    damaged = LopsidedNoise(**options, ratio=4)(clean)
+    offset = clean["small"] - damaged["small"]
+    assert (offset > 0).mean() == pytest.approx(0.8, abs=0.02)
+    assert (offset / damaged["small_err1"].where(offset > 0, damaged["small_err2"])).pow(
+        2
+    ).mean() == pytest.approx(1, abs=0.06)
+    damaged = CorrelatedNoise(**options, correlation=-0.7)(clean)
+    noise = damaged[NUMBERS] - clean[NUMBERS]
+    assert noise.corr().iloc[0, 1] == pytest.approx(damaged["small_count_corr"][0], abs=0.02)
+    damaged = DetectionLimits(0.3)(clean)
+    limited = damaged["small_lim"] == 1
+    assert limited.mean() == pytest.approx(0.3, abs=0.02)
+    assert np.where(
+        limited, damaged["small"] >= clean["small"], damaged["small"] == clean["small"]
+    ).all()
+    damaged = Selection(0.1)(clean)
+    assert damaged["_weight"].sum() == pytest.approx(len(clean), rel=0.06)
+    assert damaged["small"].mean() > -4.997
+    assert np.average(damaged["small"], weights=damaged["_weight"]) == pytest.approx(-5, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "shows"),
+    [
+        ("limits", lambda rows, column: rows.kinds[0].name == "limits"),
+        ("lopsided", lambda rows, column: rows.kinds[0].name == "lopsided errors"),
+        ("correlated", lambda rows, column: split_errors(rows)[1] is not None),
+        ("understated", lambda rows, column: column.risk_factor > 1.4),
+        ("blunders", lambda rows, column: 0.01 < column.blunders < 0.08),
+        ("selected", lambda rows, column: rows.weight.max() > 5),
+        ("repeats", lambda rows, column: len(rows.risk[:, 0].unique()) == 4),
+    ],
+)
+def test_a_benchmark_trains_on_each_kind_and_keeps_its_other_rows_exact(name, shows, monkeypatch):
+    monkeypatch.setattr("riskdiff.inference.calibration.STEPS", 100)
+    data = make(compose(["data=mixture", f"corruption={name}"]).data)
+    splits = data.splits
+    assert shows(splits.train, splits.codec.schema.modelled[0])
+    assert not (splits.reference.risk.any() or splits.reference.kinds)
+    assert list(data.complete_tables(100).train) == list(data.tables.reference)

@@ -1,14 +1,18 @@
 """Each kind of error through `fit` and `denoise`, on a Gaussian table whose truth is known."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import stats
 
 import riskdiff
 
 pytestmark = pytest.mark.filterwarnings("ignore:These draws leave out")
 QUICK = ["method=xd", "method.max_components=1", "method.iterations=20"]
+CASCADE = ["trainer.max_steps=5", "method.mixture_steps=150", "method.discrete_width=16"]
 N = 600
 
 
@@ -107,6 +111,62 @@ def test_an_ensemble_gives_rubins_variance_and_draws_without_one_say_so(truth, r
     assert ratio.mean() == pytest.approx(1, abs=0.25)
     with pytest.warns(UserWarning, match="--ensemble"):
         riskdiff.fit(table, overrides=QUICK).denoise(table, draws=2)
+
+
+def test_a_cascades_ensemble_differs_in_both_stages_and_is_saved(truth, rng, tmp_path):
+    table = truth.assign(level=np.where(rng.random(N) < 0.5, "a", "b")).head(200)
+    table = table.mask(rng.random(table.shape) < [0, 0.7, 0, 0.7])
+    model = riskdiff.fit(table, ensemble=6, overrides=[*CASCADE, "method.discrete_steps=60"])
+    model.save(tmp_path / "model")
+    copies = model.denoise(table, draws=60)
+    pd.testing.assert_frame_equal(
+        riskdiff.load(tmp_path / "model").denoise(table, draws=60), copies
+    )
+    means = copies.assign(level=copies["level"] == "a").groupby("_draw")[["y", "level"]].mean()
+    members = means.groupby(means.index % 6)
+    assert (10 * members.mean().var() > 2 * members.var().mean()).all()
+
+
+def test_rules_and_counts_keep_to_limits_through_the_cascade(rng):
+    a, b = rng.poisson(4, (2, N))
+    table = pd.DataFrame({"a": a, "b": b, "total": a + b, "c": rng.poisson(6, N)}).astype(object)
+    table["c"] = table["c"].mask(table["c"] < 3, "<3")
+    model = riskdiff.fit(table, overrides=CASCADE)
+    assert (model.sample(2000)["c"] < 3).mean() == pytest.approx(
+        (table["c"] == "<3").mean(), abs=0.025
+    )
+    rows = table.head(2).assign(a=["<3", ">6"], b=[None, 2], total=[20, 30], c="<1")
+    drawn = model.denoise(rows, draws=20)
+    assert (drawn["a"] + drawn["b"] == drawn["total"]).all() and (drawn["c"] == 0).all()
+    assert (drawn["a"][::2] < 3).all() and (drawn["a"][1::2] == 28).all()
+
+
+def test_repeats_give_the_errors_and_share_each_draw(truth, rng):
+    table = truth.loc[truth.index.repeat(2)].reset_index(names="object")
+    table["x"] += 0.5 * rng.standard_normal(2 * N)
+    model = riskdiff.fit(table, repeats="object", overrides=QUICK)
+    drawn = draws_of(model, table)
+    assert (drawn[:, ::2] == drawn[:, 1::2]).all()
+    assert coverage(drawn[:, ::2], truth["x"]) == pytest.approx(0.9, abs=0.04)
+    assert model.denoise(table).groupby("object")["x"].nunique().max() == 1
+
+
+class Uniform(riskdiff.Noise):
+    def characteristic(self, y):
+        return torch.sinc(y / torch.pi)
+
+    def sample(self, shape):
+        return 2 * torch.rand(shape) - 1
+
+
+@pytest.mark.parametrize("overrides", [QUICK, CASCADE], ids=["xd", "posterior"])
+def test_a_users_own_family_is_not_taken_for_gaussian(truth, rng, overrides, monkeypatch):
+    monkeypatch.setitem(sys.modules, "my_noise", sys.modules[__name__])
+    table = truth.assign(x=truth["x"] + rng.uniform(-1, 1, N), x_err=1.0)
+    model = riskdiff.fit(table, overrides=[*overrides, "noise._target_=my_noise.Uniform"])
+    drawn = draws_of(model, table)
+    assert (abs(drawn - table["x"].to_numpy()) < 1.1).mean() > 0.99  # a Gaussian gives 0.88
+    assert coverage(drawn, truth["x"]) == pytest.approx(0.9, abs=0.04)
 
 
 def test_pool_follows_rubins_rules():

@@ -6,11 +6,15 @@ import pickle
 import pytest
 import torch
 
-from riskdiff.mixtures import gibbs
+from riskdiff.diffusion.sde import VP
+from riskdiff.mixtures import gibbs, marginal
 from riskdiff.mixtures.factors import FactorAnalysers
+from riskdiff.models import Cascade
 from riskdiff.observation import Batch, Evidence, log_mass
+from riskdiff.observation.batch import Layout
 from riskdiff.observation.kinds import Blunders, Correlated, Limits, Lopsided
 from riskdiff.observation.noise import Cauchy, Gaussian, Noise
+from riskdiff.observation.tokens import Tokens
 
 INF = math.inf
 GAUSSIAN = Gaussian()
@@ -33,7 +37,8 @@ def bell(offset, std):
 
 
 def split(offset, up, down):
-    return (-0.5 * (offset / torch.where(offset > 0, up, down)) ** 2).exp()
+    width = torch.where(offset > 0, up, down)
+    return bell(offset, width) * 2 * width / (up + down)
 
 
 def blunder(value, std, clean):
@@ -42,7 +47,7 @@ def blunder(value, std, clean):
 
 def tilted(a, b):
     a, b = (a - 0.5) / 0.6, (b + 0.2) / 0.9
-    return (-0.5 * (a**2 - 1.6 * a * b + b**2) / 0.36).exp()
+    return bell(a, 1) * bell(b - 0.8 * a, 0.6) / (0.6 * 0.9)
 
 
 X, RISK = row(0.5, -0.2), row(0.6, 0.9)
@@ -80,19 +85,19 @@ CASES = {
     "own family": (
         Batch(X, RISK),
         Uniform(),
-        lambda a, b: ((a - 0.5).abs() < 0.6) * ((b + 0.2).abs() < 0.9),
+        lambda a, b: ((a - 0.5).abs() < 0.6) * ((b + 0.2).abs() < 0.9) / (1.2 * 1.8),
     ),
     "cauchy and a limit": (
         Evidence(X, RISK, (Limits(row(-INF, -INF), row(INF, 0), row(1, 0)),)),
         Cauchy(),
-        lambda a, b: (b < 0) / (1 + ((a - 0.5) / 0.6) ** 2),
+        lambda a, b: (b < 0) / (1 + ((a - 0.5) / 0.6) ** 2) / (0.6 * math.pi),
     ),
 }
 GRID = torch.arange(-4.99, 5, 0.02)
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_draws_follow_the_posterior_by_quadrature(case, three_gaussians):
+def test_draws_and_the_likelihood_follow_quadrature(case, three_gaussians):
     evidence, noise, likelihood = CASES[case]
     weights, means, covariances = three_gaussians
     points = torch.cartesian_prod(GRID, GRID)
@@ -107,6 +112,25 @@ def test_draws_follow_the_posterior_by_quadrature(case, three_gaussians):
     for kind in evidence.kinds:
         if isinstance(kind, Limits):
             assert ((drawn >= kind.low) & (drawn <= kind.high)).all()
+    found = marginal.log_likelihood(
+        FactorAnalysers.of(three_gaussians, 200), rows.take(slice(200)), noise
+    )
+    assert found.exp().mean().item() == pytest.approx(mass.sum().item() * 0.02**2, rel=0.06)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case != "correlated"])
+def test_the_discrete_stage_draws_atoms_and_bins_by_quadrature(case):
+    evidence, noise, likelihood = CASES[case]
+    columns = Tokens(0, ((0.75,),), (-2, -0.5, 0.4, 1, 3)), Tokens(1, ((-0.1,),))
+    model = Cascade(Layout((2,), (), columns), VP(), noise, lambda *_: None, width=4)
+    model.binned.fill_(True)  # Untrained, it gives the atom and each bin a fifth.
+    drawn = model.new_member().sample_given(None, evidence.repeat(4000))[:, 0]
+    ends = torch.tensor(columns[0].edges)
+    points = ends[:-1, None].lerp(ends[1:, None], torch.linspace(0, 1, 500)).flatten()
+    points = torch.cat([points, torch.full((500,), 0.75)])
+    mass = likelihood(points, torch.tensor(-0.1)).float()
+    exact = (points < GRID[:, None]).float() @ mass / mass.sum()
+    assert ((drawn < GRID[:, None]).float().mean(dim=1) - exact).abs().max() < 0.04
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case != "correlated"])

@@ -154,28 +154,29 @@ class _Replicas:
         return made, real
 
     def hidden_cells(self, count: int) -> dict[Name, np.ndarray]:
-        """Hide a few numbers of each row, and tell which of them a 90% interval covers."""
+        """Hide a fifth of the numbers of each row, and tell which of them a 90% interval covers."""
         codec, which = self.codec, torch.arange(min(count, 5 * self.rows.rows)) % self.rows.rows
         numbers = {n: c for n, c in codec.coders.items() if isinstance(c, NumberCoder)}
         if not numbers:
             return {}
         rows = self.rows.take(which)
+        chance, hidden = torch.full_like(rows.x, torch.inf), torch.ones_like(rows.gaps)
+        for name, coder in numbers.items():
+            chance[:, codec.spans[name]][:, :: coder.width].uniform_()
+        few = chance.masked_fill_(rows.gaps, torch.inf).isfinite().sum(dim=1, keepdim=True) // 5
+        chosen = chance <= chance.sort().values.gather(1, (few - 1).clamp(min=0))
+        chosen &= chance.isfinite()
         # A cell's error would show through any that is correlated with it.
-        chance = torch.rand_like(rows.x)
-        chance = chance.where(~correlated(rows), torch.rand_like(chance[:, :1]))
-        hidden, picked = torch.ones_like(rows.gaps), {}
+        chosen |= correlated(rows) & (chosen & correlated(rows)).any(dim=1, keepdim=True)
         for name, span in codec.spans.items():
             width = codec.coders[name].width
-            picked[name] = (chance[:, span][:, ::width] < max(0.2, 1 / len(numbers))) & (
-                name in numbers
-            )
-            hidden[:, span] = picked[name].repeat_interleave(width, dim=1)
+            hidden[:, span] = chosen[:, span][:, ::width].repeat_interleave(width, dim=1)
         evidence = rows.hidden(hidden).repeat(DRAWS)
         drawn, inside = codec.decode_columns(self.model.sample_given(self.sampler, evidence)), {}
-        for name in numbers:
+        for name, coder in numbers.items():
             values = self.readings[name][0]
             cells = np.arange(values.size).reshape(len(values), -1)[which]
-            at = picked[name].numpy() & ~np.isnan(values.ravel()[cells])
+            at = chosen[:, codec.spans[name]][:, :: coder.width].numpy()
             cells, clean = cells[at], drawn[name].reshape(DRAWS, *at.shape)[:, at]
             # Without its limits a column would be high, so a draw stands in for each.
             measured = self.measured[name].ravel()[cells]

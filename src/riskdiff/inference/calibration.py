@@ -16,7 +16,7 @@ from riskdiff.observation.noise import Noise
 
 STEPS = 500
 TELLS = 0.2
-"""A factor counts as known if its standard error is under this share of it."""
+"""A factor counts as known if its standard error is under this share of it, or of 1."""
 
 
 class Factor(NamedTuple):
@@ -54,5 +54,12 @@ def calibrate(codec: ColumnCodec, rows: Batch, noise: Noise, learn_factors: bool
             found.blunders[name] = np.reshape(marked, (rows.rows, *codec.extent))
             if noisy[:, codec.spans[name]].any():
                 value, share = errors.factors[i].item(), standard_errors[i].item()
-                found.factors[name] = Factor(value, value * share) if share < TELLS else None
+                found.factors[name] = _factor(value, share)
     return found
+
+
+def _factor(value: float, share: float) -> Factor | None:
+    """The data tell the factor's square, so a factor near 0 has a finite error too."""
+    if not share * value**2 < TELLS * max(value, 1) ** 2:
+        return None
+    return Factor(value, value * ((1 + 2 * share) ** 0.5 - 1))

@@ -31,6 +31,9 @@ SPREAD_PRIOR = 2.0
 """A flat prior on each variance. Where noise swamps one, the likeliest value would often be 0."""
 MOST_ROWS_FOR_INFORMATION = 5000
 PREDICTIVE_DRAWS = 4
+DOUBT = 0.7
+"""Inference draws the parameters with this share of their standard deviation. The fit has widened
+each component to cover their scatter, so a full draw would count that twice."""
 
 
 def mixture_sizes(cells: int, components: int | None, factors: int | None) -> dict[str, int]:
@@ -47,8 +50,8 @@ class Uncertain(nn.Module):
         self.log_std = nn.Parameter(torch.full(shape, math.log(0.05)))
         self.pooled = pooled
 
-    def forward(self) -> Tensor:
-        return self.mean + self.log_std.exp() * torch.randn_like(self.mean)
+    def forward(self, doubt: float = 1.0) -> Tensor:
+        return self.mean + doubt * self.log_std.exp() * torch.randn_like(self.mean)
 
     def divergence(self) -> Tensor:
         """KL(posterior ‖ prior), with τ at its best value."""
@@ -78,21 +81,21 @@ class VariationalMixture(nn.Module):
         self.requires_grad_(False)
         self._unfitted = deepcopy(self.state_dict())
 
-    def forward(self, risk: Tensor) -> FactorAnalysers:
+    def forward(self, risk: Tensor, doubt: float = 1.0) -> FactorAnalysers:
         """Draw the components from their posterior, with their weights for rows of such risks."""
         damage = (risk.tanh() - self.usual_damage) / self.damage_spread
         basis, size = self.axes * self.log_length.exp(), self.log_size.exp()
         return FactorAnalysers(
-            (self.logit[:, None] + self.leaning() @ damage.T).log_softmax(dim=0),
-            self.centre + self.place() @ basis.T,
-            size[..., None] * (basis + basis @ self.shape()),
-            (size * (self.log_unique + self.unique()).exp()) ** 2 + LEAST_VARIANCE,
+            (self.logit[:, None] + self.leaning(doubt) @ damage.T).log_softmax(dim=0),
+            self.centre + self.place(doubt) @ basis.T,
+            size[..., None] * (basis + basis @ self.shape(doubt)),
+            (size * (self.log_unique + self.unique(doubt)).exp()) ** 2 + LEAST_VARIANCE,
         )
 
     def predictive(self, risk: Tensor) -> FactorAnalysers:
         """Return one mixture of several draws, which are the same at every call."""
         with seeded("predictive"):
-            draws = [self(risk) for _ in range(PREDICTIVE_DRAWS)]
+            draws = [self(risk, DOUBT) for _ in range(PREDICTIVE_DRAWS)]
         joined = FactorAnalysers(*map(torch.cat, zip(*draws, strict=True)))
         return joined._replace(log_weight=joined.log_weight - math.log(PREDICTIVE_DRAWS))
 
@@ -109,7 +112,8 @@ class VariationalMixture(nn.Module):
         for first in range(0, rows.rows, self.batch):
             at = slice(first, first + self.batch)
             part = rows.take(at)
-            state = gibbs.run(self(part.risk), part, noise, None if start is None else start[at])
+            mixture = self(part.risk, DOUBT)
+            state = gibbs.run(mixture, part, noise, None if start is None else start[at])
             seen.x[at], seen.risk[at], clean[at] = *state.seen, state.clean
         return seen.fixed(correlated(rows), clean), clean
 
@@ -168,7 +172,7 @@ class VariationalMixture(nn.Module):
                 divergence += errors.divergence()
             adam.zero_grad()
             (divergence / effective_rows - (weight[chosen] * log_likelihood).mean()).backward()
-            nn.utils.clip_grad_norm_(self.parameters(), 5)
+            nn.utils.clip_grad_norm_(self.parameters(), 5, foreach=True)
             adam.step()
             schedule.step()
         self.requires_grad_(False).zero_grad()
