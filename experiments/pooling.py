@@ -16,7 +16,10 @@ import statsmodels.api as sm
 from statsmodels.imputation import mice
 
 import riskdiff
+from riskdiff.api.arguments import configure
 from riskdiff.progress import hidden
+from riskdiff.runs import config
+from riskdiff.store import Saved
 
 ROWS, MISSING, SLOPE, COPIES = 300, 0.4, 0.5, 20
 
@@ -29,17 +32,21 @@ def study(seed: int) -> pd.DataFrame:
 
 
 def ours(table: pd.DataFrame, seed: int) -> list[float]:
-    # An ensemble's draws do not use the diffusion, so it is not trained.
-    model = riskdiff.fit(table, seed=seed, ensemble=10, overrides=["trainer.max_steps=1"])
+    """`fit --ensemble 10` without its report, or its diffusion, which an ensemble does not use."""
+    cfg = configure("gaussian", seed, ["trainer.max_steps=1"], None, False, None, ensemble=10)
+    pieces = config.build(cfg, rejoin=True, frame=table)
+    config.train(cfg, pieces)
+    saved = Saved.trained(cfg, pieces.method, pieces.sampler, pieces.data.splits.codec)
+    model = riskdiff.Model(saved)
     copies = model.denoise(table, draws=COPIES, seed=seed).groupby("_draw")
-    fits = [sm.OLS.from_formula("y ~ x + z", copy).fit() for _, copy in copies]
+    fits = [sm.OLS(copy["y"], sm.add_constant(copy[["x", "z"]])).fit() for _, copy in copies]
     slopes, variances = [f.params["x"] for f in fits], [f.bse["x"] ** 2 for f in fits]
     return riskdiff.pool(slopes, variances, df=len(table) - 3)[["estimate", "low", "high"]].tolist()
 
 
 def theirs(table: pd.DataFrame, seed: int) -> list[float]:
-    np.random.seed(seed)
-    found = mice.MICE("y ~ x + z", sm.OLS, mice.MICEData(table)).fit(10, COPIES)
+    data = mice.MICEData(table, rng=np.random.default_rng(seed))
+    found = mice.MICE("y ~ x + z", sm.OLS, data).fit(10, COPIES)
     return [np.asarray(found.params)[1], *np.asarray(found.conf_int())[1]]
 
 

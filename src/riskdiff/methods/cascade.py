@@ -132,7 +132,8 @@ class CascadePosterior(Posterior):
     def _complete(self, rows: Batch) -> Batch:
         """The copies keep the rows' risks, by which the loss knows a draw from a measurement."""
         model, damaged, needed = self.model, rows.risk.any(dim=1), self._needs_mixture()
-        start = model.mixture.fit(rows, self.noise, self.mixture_steps // (1 if needed else 4) + 1)
+        steps = self.steps_of_mixture(rows) // (1 if needed else 4) + 1
+        start = model.mixture.fit(rows, self.noise, steps)
         count = min(MOST_DRAWS, MOST_CELLS // rows.x.numel(), MOST_COPIED_ROWS // rows.rows)
         copies = rows.repeat(
             max(1, count)
@@ -161,7 +162,7 @@ class CascadePosterior(Posterior):
                 fit = MaskedFit(member.discrete, replicate, self.noise)
                 fit.adapt(complete, math.ceil(MEMBER_SHARE * self.facts["discrete_steps"]))
             if self._needs_mixture():
-                steps = math.ceil(MEMBER_SHARE * self.mixture_steps)
+                steps = math.ceil(MEMBER_SHARE * self.steps_of_mixture(rows))
                 member.mixture.refit(replicate, self.noise, steps, complete)
 
     def _needs_mixture(self) -> bool:

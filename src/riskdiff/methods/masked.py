@@ -111,8 +111,9 @@ class MaskedFit:
         self.drawn = self.vocabulary.identify(Batch.exact(complete))
         self.model.marginal.copy_(self._marginal(order[:10_000]))
         adam = self._optimizer()
-        for done, chosen in enumerate(self._batches(order, steps)):
-            self._step(adam, chosen, 0.7 * min((done + 1) / 5, 1 - done / steps))
+        with Progress("Refitting the discrete stage", steps) as self.progress:
+            for done, chosen in enumerate(self._batches(order, steps)):
+                self._step(adam, chosen, 0.5 * min((done + 1) / 5, 1 - done / steps))
         self.model.eval().requires_grad_(False).zero_grad()
 
     def loss(self, model: MaskedModel, chosen: Tensor) -> Tensor:

@@ -80,12 +80,17 @@ class Posterior(Diffusion):
             raise InputError("An ensemble needs the cascade: a table, and no method.cascade=false.")
         cells = self.layout.cells
         self.mixtures = mixtures or (3 if cells <= 100 else 1)
-        self.mixture_steps = mixture_steps or max(400, min(1000, 30_000 // cells))
+        self.mixture_steps = mixture_steps
         self.guess_weight = guess_weight
         self.evidence_share = evidence_share
         # Each cell's trust, averaged over the training rows, on a grid of noise levels.
         self.register_buffer("sigmas", torch.logspace(-2.5, 1, 64), persistent=False)
         self.register_buffer("mean_trust", torch.ones(64, cells), persistent=False)
+
+    def steps_of_mixture(self, rows: Batch) -> int:
+        """A small table is learnt sooner, and a wide one costs more in each step."""
+        affordable = min(1000, 30_000 // self.layout.cells, rows.x.numel() // 5)
+        return self.mixture_steps or max(400, affordable)
 
     def make_model(self, **arguments: Any) -> GenerativeModel:
         return AmortisedModel(**arguments | self.mixture_sizes)
@@ -96,14 +101,14 @@ class Posterior(Diffusion):
         damaged = rows.risk.any(dim=1)
         if not damaged.any():
             if not isinstance(self.noise, Gaussian):  # `score_given` needs it for new rows.
-                self.model.mixture.fit(rows, self.noise, self.mixture_steps)
+                self.model.mixture.fit(rows, self.noise, self.steps_of_mixture(rows))
             return rows.with_cells(*super().prepare(rows))
         self.weigh_cells(rows)
         copies = max(1, min(MOST_DRAWS, MOST_CELLS // rows.x.numel()))
         x, seen = rows.x.repeat(copies, 1, 1), rows.take(damaged)
         # Each fit has spurious modes of its own, which several fits average away.
         for share in x.chunk(self.mixtures):
-            clean = self.model.mixture.fit(rows, self.noise, self.mixture_steps)[damaged]
+            clean = self.model.mixture.fit(rows, self.noise, self.steps_of_mixture(rows))[damaged]
             for copy in share:
                 clean = self.model.mixture.posterior(seen, self.noise, clean)
                 copy[damaged] = clean

@@ -154,8 +154,9 @@ class VariationalMixture(nn.Module):
                 {"params": [p for p in errors.parameters() if p.requires_grad], "lr": 0.03}
             )
         adam = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
+        warm_up = min(30, steps // 10 + 1)
         schedule = torch.optim.lr_scheduler.LambdaLR(
-            adam, lambda step: min((step + 1) / 30, 1, 2 * (1 - step / max(steps, 1)))
+            adam, lambda step: min((step + 1) / warm_up, 1, 2 * (1 - step / max(steps, 1)))
         )
         for _ in tracked(range(steps), "Fitting the mixture"):
             chosen = torch.randint(rows.rows, (self.batch,)).unique()
