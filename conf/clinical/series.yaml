@@ -7,5 +7,6 @@ validation: 0.1  # shares of the people
 reference: 0.2
 exact_readings: true  # false: the GP smooths the hours that have a reading too
 private: true  # keep real series out of figures, reports and W&B
+target: null  # the attribute that `outcome_auroc` predicts; null: the likeliest outcome
 batch_size: 64
 seed: ${seed}

@@ -10,6 +10,7 @@ root: null
 path: null
 private: null  # true when `path` is set
 newborns: false  # true keeps the stays in neonatal units, which the adults' ranges do not suit
+statics: false  # true adds age, sex, unit, kind of admission and death in hospital
 demo:
   folder: mimic-iii-demo
   url: https://physionet.org/files/mimiciii-demo/1.4/

@@ -10,6 +10,7 @@ _target_: riskdiff.data.cohorts.MimicData
 root: null
 path: null
 private: null  # true when `path` is set
+statics: false  # true adds age, sex, unit, kind of admission and death in hospital
 demo:
   folder: mimic-iv-demo
   url: https://physionet.org/files/mimic-iv-demo/2.2/

@@ -4,6 +4,7 @@ import json
 import re
 import tarfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -369,3 +370,27 @@ def test_real_meds_labs_equal_those_of_the_hospital_table(data_root, tmp_path):
             for events in (from_tables, from_meds)
         )
     )
+
+
+def test_mimics_tables_give_each_stay_its_attributes(release):
+    people = "SUBJECT_ID,GENDER,DOB\n1,F,2060-01-20 00:00:00\n2,M,1830-01-01 00:00:00\n3,F,\n"
+    admissions = "HADM_ID,ADMISSION_TYPE,HOSPITAL_EXPIRE_FLAG\n7,URGENT,0\n8,ELECTIVE,1\n"
+    lines = zip(STAYS.splitlines(), ["HADM_ID", 7, 8, 8, 7], strict=True)
+    stays = "".join(f"{line},{admission}\n" for line, admission in lines)
+    tables = {"PATIENTS.csv": people, "ADMISSIONS.csv": admissions, "ICUSTAYS.csv": stays}
+    write(Path(release), tables)
+    statics = make("mimic3", path=release, variables=None, statics=True).load().statics
+    assert statics[["age", "sex", "died"]].to_dict("index") == {
+        "11": {"age": 69, "sex": "F", "died": 0},
+        "12": {"age": 70, "sex": "F", "died": 1},
+        "21": {"age": 91, "sex": "M", "died": 1},
+    }
+
+
+def test_the_meds_demo_has_the_deaths_of_mimics_own_tables(data_root):
+    folder = data_root / "mimic-iv-demo"
+    stays = pd.read_csv(folder / "icu/icustays.csv.gz").sort_values(["subject_id", "intime"])
+    stays = stays.merge(pd.read_csv(folder / "hosp/admissions.csv.gz"), on="hadm_id", how="left")
+    statics = make("mimic4", statics=True).load().statics
+    assert statics["died"].tolist() == stays["hospital_expire_flag"].tolist()
+    assert statics["unit"].tolist() == stays["first_careunit"].tolist()

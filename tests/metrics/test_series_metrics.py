@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import torch
 
+from riskdiff.evaluation.metrics.records import Outcome, gap_metrics, outcome_auroc
 from riskdiff.evaluation.metrics.series import (
     autocorrelation,
     cross_correlation,
@@ -84,3 +85,19 @@ def test_too_few_readings_leave_a_metric_out_and_give_no_nan(shape, share):
     scores = series_metrics(torch.zeros(14, layout.cells), real, layout)
     assert np.isfinite(list(scores.values())).all()
     assert ("observed_wasserstein" in scores) == (share < 1)
+
+
+def test_gaps_and_an_outcome_are_scored_against_real_records():
+    layout = Layout((1, 4), attributes=1)
+
+    def records(steps, effect):
+        died = (torch.rand(1500, 1) < 0.3).float()
+        x = torch.cat([(effect * died + torch.randn(1500, 1)).expand(-1, 4), died], dim=1)
+        return Batch.exact(x).hidden((torch.arange(5) >= steps) & (torch.arange(5) < 4))
+
+    real = records(4, 2.0)
+    expected = {"readings_ratio": 0.5, "length_ratio": 0.5, "gaps_auc": 1}
+    assert gap_metrics(records(2, 2.0), real, layout) == pytest.approx(expected)
+    best = 0.921  # Φ(2/√2)
+    for learn, auroc in ((records(4, 2.0), best), (None, best), (records(4, -2.0), 1 - best)):
+        assert outcome_auroc(learn, real, layout, Outcome(4, 0)) == pytest.approx(auroc, abs=0.05)

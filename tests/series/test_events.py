@@ -72,6 +72,15 @@ def test_errors_are_read_as_in_a_table(read):
     assert single["value_err"].tolist() == pair["value_err"].tolist() == [2, 0]
 
 
+def test_limits_and_lopsided_errors_keep_their_details(read):
+    events = read(
+        "id,time,variable,value,value_err1,value_err2,value_lim\n"
+        "1,0,HR,80,3,-1,\n1,1,HR,<=40,,,\n1,2,HR,200,,,-1\n"
+    )
+    details = events[["value", "up", "down", "side"]].to_numpy().tolist()
+    assert details == [[80, 3, 1, 0], [40, 0, 0, 1], [200, 0, 0, -1]]
+
+
 def test_two_spellings_of_a_variable_are_pointed_out(read):
     with pytest.warns(UserWarning, match="'HR' and 'hr' count as two variables"):
         read(CLEAN + "8,1,hr,70\n")
@@ -96,7 +105,7 @@ def test_other_columns_are_named(read):
         (CLEAN + "8,1,,80\n", r"line 5, column 'variable'.*empty"),
         (CLEAN + "8,1,HR,inf\n", r"line 5, column 'value'.*infinite"),
         (CLEAN + "8,1,HR,1e300\n", r"line 5, column 'value'.*too large"),
-        (CLEAN + "8,1,HR,<40\n", r"line 5, column 'value': '<40'.*10%"),
+        (CLEAN + "8,1,HR,low\n", r"line 5, column 'value': 'low'.*10%"),
         ("id,time,variable,value,value_err\n1,0,HR,80,-2\n", r"line 2.*negative"),
     ],
 )

@@ -48,7 +48,7 @@ def test_a_clock_that_makes_no_sense_is_refused(hours, step, message):
         Clock(hours, step)
 
 
-@pytest.mark.parametrize(("series", "variables"), [(1, 51), (10**6, 5)])
+@pytest.mark.parametrize(("series", "variables"), [(1, 1100), (10**6, 5)])
 def test_sizes_past_the_limits_are_refused(series, variables):
     with pytest.raises(InputError, match=r"limit.*data\.variables"):
         check_size(series, variables, Clock(48))

@@ -40,16 +40,20 @@ def events(tmp_path_factory):
         patch.chdir(tmp_path_factory.mktemp("series"))
         events.assign(time=events["time"] + 0.5).to_csv("events.csv", index=False)
         events[events["id"] < "002"].to_csv("new_events.csv", index=False)
+        statics = pd.DataFrame({"id": ids, "died": (walks[:, 0, -1] > 0).astype(int)})
+        statics.to_csv("statics.csv", index=False)
+        statics[:2].to_csv("new_statics.csv", index=False)
+        visits = events.pivot(index=["id", "time"], columns="variable", values="value")
+        visits.query("time < 6").rename_axis(["patient", "day"]).to_csv("visits.csv")
         yield events
 
 
 @pytest.fixture(scope="module")
 def outputs(events):
-    fit, *others = (command for command in COMMANDS if command[0] != "train")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Interpolator, "__init__", lambda *_: pytest.fail("posterior needs no GP"))
-        assert main([*fit, *POSTERIOR]) == 0
-        assert [main(command) for command in others] == [0] * len(others)
+        for command in (command for command in COMMANDS if command[0] != "train"):
+            assert main([*command, *POSTERIOR * (command[0] == "fit")]) == 0
     return {file.stem: pd.read_csv(file, dtype={"id": str}) for file in Path().glob("*.csv")}
 
 
@@ -57,7 +61,7 @@ def test_samples_have_every_variable_at_every_hour_at_the_datas_precision(output
     samples = outputs["samples"]
     assert list(samples) == [*CELL, "value"]
     grid = samples.pivot(index="id", columns=["variable", "time"], values="value")
-    assert grid.shape == (200, 2 * 48) and grid.notna().all(axis=None)
+    assert grid.shape == (20, 2 * 48) and grid.notna().all(axis=None)
     for (name, real), decimals in zip(events.groupby("variable")["value"], [0, 1], strict=True):
         made = grid[name].stack()
         assert made.between(real.min(), real.max()).all() and made.nunique() > 10
@@ -73,11 +77,17 @@ def test_denoise_keeps_the_readings_and_fills_the_rest(outputs):
     assert len(copies.merge(given)) == 20 * len(given)
 
 
-def test_the_python_example_forecasts_the_second_day(monkeypatch):
+def test_the_report_scores_the_gaps_and_the_outcome(outputs):
+    page = Path("model/report.html").read_text(encoding="utf-8")
+    assert all(name in page for name in ("gaps_auc", "readings_ratio", "floor_outcome_auroc"))
+    assert len(outputs["synthetic"]) / (300 * 2 * 48) == pytest.approx(0.4, abs=0.05)
+
+
+def test_the_python_example_gives_each_real_stay_a_risk(monkeypatch):
     monkeypatch.setattr(riskdiff, "fit", partial(riskdiff.fit, overrides=POSTERIOR))
     names = {}
     exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], names)
-    assert len(names["forecast"]) == 2 * 24 and (names["forecast"]["value_err"] > 0).all()
+    assert len(names["risks"]) == 70 and ((names["risks"] > 0) & (names["risks"] < 1)).all()
 
 
 @pytest.mark.parametrize("command", [c for c in COMMANDS if c[0] == "train"], ids=" ".join)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,14 @@ class ErrorOptions(TypedDict, total=False):
     ensemble: int | None
 
 
+class SeriesOptions(TypedDict, total=False):
+    statics: Table | None
+    id: str | int | None
+    time: str | int | None
+    step: float | None
+    length: int | None
+
+
 def configure(
     noise: str,
     seed: int,
@@ -35,6 +43,7 @@ def configure(
     schema: str | Path | None,
     series: bool,
     hours: float | None,
+    shape: SeriesOptions | None = None,
     **options: Unpack[ErrorOptions],
 ) -> "DictConfig":
     """Return the config of the run that `fit` stands for."""
@@ -42,8 +51,9 @@ def configure(
 
     if isinstance(overrides, str):
         raise InputError(f"`overrides` must be a list, such as [{overrides!r}].")
-    if schema is not None if series else hours is not None:
-        raise InputError("--hours is for --series alone, and --schema for a table alone.")
+    stated = {k: v for k, v in {"hours": hours, **(shape or {})}.items() if v is not None}
+    if stated and not series:
+        raise InputError(f"--{next(iter(stated))} is for --series alone.")
     if any(override.startswith(("data=", "data.path=")) for override in overrides):
         raise InputError("fit learns from the table that it is given. For data=, use train.")
     defaults = [
@@ -52,11 +62,14 @@ def configure(
         "method=posterior",
         f"noise={noise}",
         f"seed={whole_number('seed', seed, 0)}",
-        *([] if hours is None else [f"data.hours={hours}"]),
+        *([f"data.hours={'null' if hours is None else hours}", "data.step=null"] if series else []),
     ]
     composition = Composer().compose([*defaults, *overrides])
     if composition.choices["logger"] != "local":
         raise InputError("fit keeps no log. For one, use: riskdiff train data=table data.path=FILE")
+    for name in stated.keys() - {"hours", "statics"}:
+        value = stated[name]
+        composition.cfg.data[name] = value.item() if isinstance(value, np.generic) else value
     if schema is not None:
         composition.cfg.data.schema = str(schema)
     for name, value in options.items():
@@ -81,6 +94,20 @@ def frame_with_risks(table: Table, risk: Risk, **reading: Unpack[Reading]) -> pd
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"Pass a pandas DataFrame or a file's path, not {type(table).__name__}.")
     return risks.attach(table, risk)
+
+
+def statics_frame(statics: Table | None, reading: Reading) -> pd.DataFrame | None:
+    """A file of statics is read with the decimal mark and the encoding of the series' file."""
+    if not isinstance(statics, str | PathLike):
+        return None if statics is None else frame_with_risks(statics, None)
+    return read_table(Path(statics), reading.get("decimal"), encoding=reading.get("encoding"))
+
+
+def data_arguments(frame: pd.DataFrame, statics: Table | None, reading: Reading) -> dict[str, Any]:
+    """Return what the datamodule takes besides its config."""
+    return {"frame": frame} | (
+        {} if statics is None else {"statics": statics_frame(statics, reading)}
+    )
 
 
 def whole_number(name: str, value: object, least: int) -> int:

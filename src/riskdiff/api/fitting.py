@@ -9,11 +9,12 @@ from typing import Any, Literal, Unpack, cast, overload
 import pandas as pd
 from omegaconf import DictConfig
 
-from riskdiff.api.arguments import Risk, Table, configure, frame_with_risks
+from riskdiff.api.arguments import Risk, Table, configure, data_arguments, frame_with_risks
 from riskdiff.api.model import Model
 from riskdiff.data.own import OwnData
 from riskdiff.devices import Device, choose_device
 from riskdiff.evaluation.reports.fit import fit_report
+from riskdiff.evaluation.scoring import with_own_gaps
 from riskdiff.runs import config
 from riskdiff.seeds import seeded
 from riskdiff.store import Saved
@@ -38,6 +39,11 @@ def fit(  # type: ignore[misc]
     schema: str | Path | None = None,
     series: bool = False,
     hours: float | None = None,
+    statics: Table | None = None,
+    id: str | int | None = None,
+    time: str | int | None = None,
+    step: float | None = None,
+    length: int | None = None,
     errors: str | None = None,
     blunders: bool = False,
     weight: str | int | None = None,
@@ -57,8 +63,13 @@ def fit(  # type: ignore[misc]
         seed: The same seed gives the same model on one machine.
         overrides: Hydra overrides, such as "method=xd" or "trainer.max_steps=500".
         schema: A YAML file that states column kinds and risk columns.
-        series: Whether `frame` holds the events `id, time, variable, value`.
-        hours: The length of a series.
+        series: Whether `frame` holds the events `id, time, variable, value`, or a row a visit.
+        hours: The length of a series, in hours.
+        statics: The series' attributes and outcomes, with a row for each id.
+        id: The column that names the series, if it is not "id".
+        time: The column of times or dates, if it is not "time".
+        step: The width of a step in the unit of the times, or in days for dates.
+        length: The number of steps.
         errors: "learn" if the stated errors may be wrong by a factor for each column.
         blunders: Whether a few cells are plain wrong, with nothing to mark them.
         weight: The column that says how many of the population a row stands for.
@@ -75,6 +86,7 @@ def fit(  # type: ignore[misc]
         schema,
         series,
         hours,
+        {"statics": statics, "id": id, "time": time, "step": step, "length": length},
         errors=errors,
         blunders=blunders,
         weight=weight,
@@ -83,7 +95,7 @@ def fit(  # type: ignore[misc]
     )
     use_device(cfg, device)
     table = frame_with_risks(frame, risk, **reading_in(cfg.data) | reading)
-    pieces = config.build(cfg, rejoin=True, frame=table)
+    pieces = config.build(cfg, rejoin=True, **data_arguments(table, statics, reading))
     return cast(OwnData, pieces.data).summary() if dry_run else learn(cfg, pieces)
 
 
@@ -112,4 +124,5 @@ def learn(
 def _report(pieces: config.Pieces) -> tuple[str, list[str]]:
     data, method, sampler = pieces
     rows = min(REPORT_ROWS, max(REPORT_ROWS // 4, REPORT_CELLS // data.splits.codec.layout.cells))
-    return fit_report(method.sample(sampler, rows), cast(OwnData, data))
+    generated = method.sample(sampler, rows)
+    return fit_report(generated, cast(OwnData, data), with_own_gaps(method, REPORT_ROWS))

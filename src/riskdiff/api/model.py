@@ -11,7 +11,8 @@ import pandas as pd
 import torch
 
 from riskdiff import store
-from riskdiff.api.arguments import Risk, Table, frame_with_risks, whole_number
+from riskdiff.api.arguments import Risk, Table, frame_with_risks, statics_frame, whole_number
+from riskdiff.api.statics import Statics, StaticsOut
 from riskdiff.codec import Codec
 from riskdiff.columns.codec import ColumnCodec
 from riskdiff.columns.evidence import Measurements
@@ -42,17 +43,22 @@ class Model:
         seed: int = 0,
         *,
         gaps: bool = False,
+        statics_out: StaticsOut = None,
         device: Device = None,
-    ) -> pd.DataFrame:
+    ) -> Any:
         """Return n clean rows, or n series.
 
         `given` maps columns to a value, a category, or a closed range `(low, high)` in which None
         is an open end. The other columns follow their distribution under that condition. With
         `gaps`, cells are empty where those of real rows would be. `device` is "cpu", "cuda" or
         such as "cuda:1", and by default a GPU if there is one.
+
+        Series' attributes go to the file `statics_out`. If that is True, the result is a pair of
+        DataFrames: the series, and their attributes.
         """
-        parts = sample_parts(self._saved, n, given, seed, gaps, device)
-        return pd.concat(parts, ignore_index=True)
+        kept = Statics(self._saved.codec, statics_out)
+        parts = kept.take_from(sample_parts(self._saved, n, given, seed, gaps, device))
+        return kept.beside(pd.concat(parts, ignore_index=True))
 
     def denoise(
         self,
@@ -61,20 +67,26 @@ class Model:
         draws: int | None = None,
         seed: int = 0,
         *,
+        statics: Table | None = None,
+        statics_out: StaticsOut = None,
         device: Device = None,
         **reading: Unpack[Reading],
-    ) -> pd.DataFrame:
+    ) -> Any:
         """Return the table with an estimate of the truth in each noisy or missing cell.
 
         The estimate is the posterior mean (for a category, the mode), with the standard deviation
         in `<column>_err`. With `draws`, return that many complete copies instead, tagged by `_row`
         and `_draw`. Exact cells, and columns that are not modelled, come back unchanged.
         A file takes the options of `fit` for reading, and its rows are numbered from 0.
+
+        `statics` holds what is known of series' attributes. `statics_out` is as in `sample`, and
+        gets estimates of the rest.
         """
         table = frame_with_risks(frame, risk, **reading)
-        parts = list(denoise_parts(self._saved, table, draws, seed, device))
+        known, kept = statics_frame(statics, reading), Statics(self._saved.codec, statics_out)
+        parts = list(kept.take_from(denoise_parts(self._saved, table, draws, seed, device, known)))
         keeps_index = len(parts) == 1 and isinstance(frame, pd.DataFrame)
-        return parts[0] if keeps_index else pd.concat(parts, ignore_index=True)
+        return kept.beside(parts[0] if keeps_index else pd.concat(parts, ignore_index=True))
 
     def log_likelihood(
         self, frame: Table, risk: Risk = None, seed: int = 0, **reading: Unpack[Reading]
@@ -164,11 +176,18 @@ def sample_parts(
 
 
 def denoise_parts(
-    saved: store.Saved, frame: pd.DataFrame, draws: int | None, seed: int, device: Device = None
+    saved: store.Saved,
+    frame: pd.DataFrame,
+    draws: int | None,
+    seed: int,
+    device: Device = None,
+    statics: pd.DataFrame | None = None,
 ) -> Iterator[pd.DataFrame]:
     """Return `Model.denoise`'s rows in parts."""
     draws = None if draws is None else whole_number("draws", draws, 1)
-    denoising = Denoising(_with_columns(saved.codec), saved.model, saved.sampler, frame)
+    codec = _with_columns(saved.codec)
+    codec = codec if statics is None else codec.with_statics(statics)
+    denoising = Denoising(codec, saved.model, saved.sampler, frame)
     if draws and draws > 1 and not saved.model.members and len(saved.codec.layout.shape) == 1:
         warnings.warn(
             "These draws leave out how uncertain the model itself is, so intervals for a mean or "

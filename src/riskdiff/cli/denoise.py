@@ -1,6 +1,7 @@
 """`riskdiff denoise`: a saved model and noisy rows in, estimates of the true rows out."""
 
 from argparse import ArgumentParser, Namespace
+from typing import Any, cast
 
 from riskdiff.cli import options
 from riskdiff.imports import lasting_imports
@@ -9,6 +10,7 @@ from riskdiff.imports import lasting_imports
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_model(parser)
     options.add_table(parser)
+    options.add_statics(parser)
     parser.add_argument(
         "--draws", type=int, metavar="K", help="write K complete copies, not means and deviations"
     )
@@ -18,15 +20,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     with lasting_imports():
+        from riskdiff.api.arguments import statics_frame
         from riskdiff.tables.reader import read_table, reading_in
 
         frame = read_table(args.table, **reading_in(vars(args)))
-        options.check_out(args, args.table)
+        statics = statics_frame(args.statics, cast(Any, reading_in(vars(args))))
+        options.check_out(args, args.table, args.statics)
 
         from riskdiff import store
         from riskdiff.api.model import denoise_parts
+        from riskdiff.api.statics import Statics
         from riskdiff.tables.writer import write_table
 
     saved = store.load(args.model, args.trust, args.config_dir)
-    parts = denoise_parts(saved, frame, args.draws, args.seed, args.device)
-    print(f"Wrote {write_table(parts, args.out):,} rows to {args.out}.")
+    parts = denoise_parts(saved, frame, args.draws, args.seed, args.device, statics)
+    parts = Statics(saved.codec, args.statics_out).take_from(parts)
+    also = f", and their attributes to {args.statics_out}" if args.statics_out else ""
+    print(f"Wrote {write_table(parts, args.out):,} rows to {args.out}{also}.")

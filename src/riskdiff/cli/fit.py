@@ -5,7 +5,7 @@ import warnings
 from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from riskdiff.cli import options
 from riskdiff.errors import InputError
@@ -21,9 +21,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--schema", type=Path, help="column kinds and risk columns, as YAML")
     parser.add_argument(
-        "--series", action="store_true", help="the file holds events: id, time, variable, value"
+        "--series",
+        action="store_true",
+        help="the file holds events (id, time, variable, value), or a row a visit",
     )
-    parser.add_argument("--hours", type=float, help="the length of a series (default: 48)")
+    parser.add_argument("--hours", type=float, help="the length of a series in hours")
+    options.add_statics(parser)
+    parser.add_argument(
+        "--id", metavar="COL", help="the column that names the series (default: id)"
+    )
+    parser.add_argument(
+        "--time", metavar="COL", help="the column of times or dates (default: time)"
+    )
+    parser.add_argument("--step", type=float, help="a step's width, in the times' unit or in days")
+    parser.add_argument("--length", type=int, help="the number of steps")
     parser.add_argument(
         "--errors", choices=["stated", "learn"], help="learn a factor on each column's errors"
     )
@@ -43,17 +54,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from riskdiff.api.arguments import ErrorOptions, configure
+    from riskdiff.api.arguments import ErrorOptions, SeriesOptions, configure, data_arguments
     from riskdiff.tables.reader import read_table, reading_in
 
     if not (args.out or args.dry_run):
         raise InputError("Name the folder to save the model as, with --out.")
     # Before torch is imported, so that a mistake in an option or the file is reported at once.
     errors = {name: getattr(args, name) for name in ErrorOptions.__annotations__}
+    shape: Any = {name: getattr(args, name) for name in SeriesOptions.__annotations__}
     cfg = configure(
-        args.noise, args.seed, args.overrides, args.schema, args.series, args.hours, **errors
+        args.noise, args.seed, args.overrides, args.schema, args.series, args.hours, shape, **errors
     )
     frame = read_table(args.table, **reading_in(cfg.data) | reading_in(vars(args)))
+    tables = data_arguments(frame, args.statics, cast(Any, reading_in(vars(args))))
 
     with lasting_imports():
         from riskdiff import store
@@ -63,10 +76,12 @@ def run(args: Namespace) -> None:
     use_device(cfg, args.device)
     if args.out:
         store.check_destination(args.out)
-    pieces = config.build(cfg, rejoin=True, frame=frame)
+    pieces = config.build(cfg, rejoin=True, **tables)
     data: Any = pieces.data
     print(f"{args.table}: {len(frame):,} rows")
     _print_table(data.summary())
+    if clock := getattr(data.splits.codec, "clock", None):
+        print(f"The grid has {clock} (--step {clock.step:.10g} --length {clock.steps}).")
     if rules := getattr(data.splits.codec, "rules", None):
         print("Rules that samples will keep:", *rules, sep="\n  ")
     if args.dry_run:

@@ -35,10 +35,22 @@ def add_model(
     parser.add_argument("model", type=Path, help="a folder saved by fit, or a run's model/")
     parser.add_argument("--out", type=Path, required=True, help=out)
     parser.add_argument(
+        "--statics-out", type=Path, metavar="FILE", help="the file to write series' attributes to"
+    )
+    parser.add_argument(
         "--trust", action="store_true", help="let the model run code from outside riskdiff"
     )
     parser.add_argument(
         "--config-dir", type=Path, metavar="DIR", help="with --trust, where that code is"
+    )
+
+
+def add_statics(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--statics",
+        type=Path,
+        metavar="FILE",
+        help="the series' attributes, with a row for each id",
     )
 
 
@@ -52,8 +64,12 @@ def add_device(parser: ArgumentParser) -> None:
     )
 
 
-def check_out(args: Namespace, *inputs: Path) -> None:
+def check_out(args: Namespace, *inputs: Path | None) -> None:
     """Refuse to write over an input, or over a part of the model."""
     parts = [*args.model.glob("*.json"), *args.model.glob("*.yaml"), *args.model.glob("weights.*")]
-    if args.out.resolve() in {path.resolve() for path in [*inputs, *parts]}:
-        raise InputError(f"--out {args.out} would overwrite an input. Choose another name.")
+    taken = {path.resolve() for path in [*inputs, *parts] if path}
+    for flag, path in (("--out", args.out), ("--statics-out", getattr(args, "statics_out", None))):
+        if path and path.resolve() in taken:
+            raise InputError(f"{flag} {path} would overwrite an input. Choose another name.")
+        if path and flag != "--out" and path.resolve() == args.out.resolve():
+            raise InputError("--out and --statics-out must name different files.")

@@ -32,13 +32,16 @@ def run(args: Namespace) -> None:
     with lasting_imports():
         from riskdiff import store
         from riskdiff.api.model import sample_parts
+        from riskdiff.api.statics import Statics
         from riskdiff.tables.writer import write_table
 
     options.check_out(args)
     saved = store.load(args.model, args.trust, args.config_dir)
     given = _conditions(args.given, set(map(str, getattr(saved.codec, "coders", ()))))
     parts = sample_parts(saved, args.n, given, args.seed, args.gaps, args.device)
-    print(f"Wrote {write_table(parts, args.out):,} rows to {args.out}.")
+    parts = Statics(saved.codec, args.statics_out).take_from(parts)
+    also = f", and their attributes to {args.statics_out}" if args.statics_out else ""
+    print(f"Wrote {write_table(parts, args.out):,} rows to {args.out}{also}.")
 
 
 def _conditions(texts: list[str], columns: set[str]) -> dict[str, str]:

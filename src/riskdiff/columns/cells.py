@@ -47,6 +47,14 @@ def text(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
     return cells.mask(cells.str.lower().isin(MISSING) | cells.isin(missing))
 
 
+def is_text(column: pd.Series) -> np.ndarray:
+    """Tell which cells hold something other than a number."""
+    if holds_numbers(column):
+        return np.zeros(len(column), dtype=bool)
+    cells = text(column)
+    return cells.notna().to_numpy() & ~matches(cells, NUMBER)
+
+
 def is_filled(column: pd.Series, missing: Collection[str] = ()) -> np.ndarray:
     """Tell which cells of a column of numbers or dates hold a value."""
     if holds_numbers(column):

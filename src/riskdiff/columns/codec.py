@@ -2,8 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import accumulate, pairwise
+from types import MappingProxyType
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.measures import DateCoder, NumberCoder
 from riskdiff.columns.rules import GAP, Room, Rule, Values, enforce
 from riskdiff.columns.schema import Name
-from riskdiff.errors import DivergedError
+from riskdiff.errors import DivergedError, InputError
 from riskdiff.observation.batch import Batch, Layout
 
 Coder = NumberCoder | CategoryCoder
@@ -23,6 +25,8 @@ Coder = NumberCoder | CategoryCoder
 
 Readings = dict[Name, tuple[np.ndarray, np.ndarray]]
 """Each column's values, NaN at a gap, and their risks."""
+
+NO_STATICS = "This model has no static attributes. They come from `fit --series --statics`."
 
 LARGEST_CELL = 1e15
 """Its square still fits a float32."""
@@ -33,6 +37,8 @@ class Sheet(ABC):
 
     rows: int
     readings: Readings
+    chances: Mapping[Name, np.ndarray] = MappingProxyType({})
+    """(rows, levels), to be filled in for the columns whose probabilities the sheet writes."""
 
     @abstractmethod
     def estimates(
@@ -46,12 +52,17 @@ class Sheet(ABC):
 
 
 class ColumnCodec(ABC):
-    def __init__(self, coders: list[Coder], extent: tuple[int, ...] = ()) -> None:
-        """`extent` is the shape of one column in one row."""
+    def __init__(
+        self, coders: list[Coder], extents: Mapping[Name, tuple[int]] | None = None
+    ) -> None:
+        """`extents` has the shape, in one row, of each column that runs over time."""
         self.coders = {coder.column.name: coder for coder in coders}
-        self.extent = extent
+        self.extents: dict[Name, tuple[int, ...]] = {
+            name: (extents or {}).get(name, ()) for name in self.coders
+        }
         self.rules: list[Rule] = []
-        edges = pairwise(accumulate((c.width * math.prod(extent) for c in coders), initial=0))
+        sizes = (c.width * math.prod(self.extents[name]) for name, c in self.coders.items())
+        edges = pairwise(accumulate(sizes, initial=0))
         self.spans = {name: slice(*edge) for name, edge in zip(self.coders, edges, strict=True)}
 
     @property
@@ -72,6 +83,14 @@ class ColumnCodec(ABC):
     @abstractmethod
     def attribute(self, name: Name) -> Name:
         """Return the column that `name` spells, if it has one value a row that can be given."""
+
+    def with_statics(self, statics: pd.DataFrame) -> Self:
+        """Return a codec that opens series together with this table of their attributes."""
+        raise InputError(NO_STATICS)
+
+    def separate(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+        """Divide a written frame into the user's rows and any table of static attributes."""
+        return frame, None
 
     def encode_values(self, columns: Readings, rows: int) -> Batch:
         """A column that is left out is a gap."""
@@ -96,7 +115,7 @@ class ColumnCodec(ABC):
         if not x.isfinite().all():
             raise DivergedError("The model gave values that are not finite. Train it again.")
         return {
-            name: coder.decode(self.cells_of(x, name)).reshape(len(x), *self.extent)
+            name: coder.decode(self.cells_of(x, name)).reshape(len(x), *self.extents[name])
             for name, coder in self.coders.items()
         }
 

@@ -31,6 +31,10 @@ NOT_AN_ANSWER = r"#.+[!?]|[<>≤≥]=? ?[0-9]*\.[0-9]+|-?[0-9]+[,.][0-9]+"
 """A spreadsheet's error, a detection limit, or a fraction."""
 
 
+class NothingToModel(InputError):
+    """Every column is empty, an id or free text."""
+
+
 def infer_schema(frame: pd.DataFrame, stated: Schema | None = None) -> Schema:
     """Complete what the user stated, if anything, from the table."""
     check_frame(frame)
@@ -45,7 +49,7 @@ def infer_schema(frame: pd.DataFrame, stated: Schema | None = None) -> Schema:
         tuple(_complete(column, measured) for column in data), stated.rules if stated else ()
     )
     if not schema.modelled:
-        raise InputError(
+        raise NothingToModel(
             "No column is left to model: each is empty, an id or free text. "
             "To keep one, state its kind in a --schema file."
         )

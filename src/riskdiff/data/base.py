@@ -72,6 +72,10 @@ class RiskData(LightningDataModule, ABC):
 
     step_times = np.empty(0)
     """When each step begins, if anything in a row runs over time."""
+    step_unit = "hour"
+
+    outcome: Name | None = None
+    """The attribute of a series that `outcome_auroc` predicts, if any."""
 
     def __init__(self, batch_size: int = 512, seed: int = 0) -> None:
         super().__init__()

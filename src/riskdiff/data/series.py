@@ -2,10 +2,12 @@
 
 import logging
 import math
+import re
+import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
-from itertools import pairwise
+from dataclasses import replace
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,31 +15,45 @@ import numpy as np
 import pandas as pd
 import torch
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 
-from riskdiff.columns.codec import Readings, Values
+from riskdiff.columns.codec import Coder, Readings, Values
+from riskdiff.columns.kinds import NothingToModel
+from riskdiff.columns.measures import NumberCoder
+from riskdiff.columns.schema import Name, Schema, find
 from riskdiff.data.base import Splits
 from riskdiff.data.clinical.cache import cached
-from riskdiff.data.clinical.extraction import Cohort, Selection, extract
+from riskdiff.data.clinical.extraction import Cohort, Selection
+from riskdiff.data.error_model import FEW_VALUES
+from riskdiff.data.events import Grid, fit_columns, read_own
 from riskdiff.data.imputers.gp import Interpolator
 from riskdiff.data.own import OwnData
 from riskdiff.errors import InputError
-from riskdiff.observation.batch import Batch
+from riskdiff.observation.batch import Batch, Layout
 from riskdiff.seeds import mix
-from riskdiff.series.codec import SeriesCodec
-from riskdiff.series.events import EventsFrame, read_events
-from riskdiff.series.grid import Clock
+from riskdiff.series.codec import RecordCodec, SeriesCodec
+from riskdiff.series.coders import in_one_cell, signal_coder, tokens_of
+from riskdiff.series.form import Form
+from riskdiff.series.grid import MAX_CELLS, Clock, check_size
+from riskdiff.series.statics import for_series
+from riskdiff.series.visits import read_columns
 from riskdiff.tables.reader import read_table
 
 log = logging.getLogger(__name__)
 
 MIN_TRAINING_PEOPLE = 5
-SERIES_AT_ONCE = 2000
+CELLS_AT_ONCE = 2_000_000
+MAX_JOINT_CELLS = 2_400
+"""The limit for every method but the default, since their time is more than linear in the cells."""
+BLUNDER_RATE = 0.02
+OUTCOME = re.compile(r"(?i)die[ds]|dea(d|th)|mortal|expire|outcome|status|event|surviv")
 
 
 class SeriesData(OwnData):
     """Splits a cohort by person. A step without a reading is a gap, which a GP can fill."""
 
     unit = "series"
+    form, schema, blunders = Form(), Schema(), False
 
     def __init__(
         self,
@@ -51,6 +67,7 @@ class SeriesData(OwnData):
         private: bool = True,
         batch_size: int = 128,
         seed: int = 0,
+        target: Name | None = None,
     ) -> None:
         super().__init__(batch_size, seed)
         shares = {"min_share": min_share, "validation": validation, "reference": reference}
@@ -62,6 +79,7 @@ class SeriesData(OwnData):
         self.exact_readings = exact_readings
         self.private = private
         self.step_times = self.selection.clock.times
+        self.target = target
         self.notes = []
 
     @abstractmethod
@@ -69,35 +87,95 @@ class SeriesData(OwnData):
         """Return the readings that `self.selection` asks for."""
 
     @property
-    def codec(self) -> SeriesCodec:
-        return cast(SeriesCodec, self.splits.codec)
+    def codec(self) -> RecordCodec:
+        return cast(RecordCodec, self.splits.codec)
 
     def split(self) -> Splits:
         cohort = self.load()
-        events, clock = cohort.events, self.selection.clock
+        events, clock, statics = cohort.events, self.selection.clock, cohort.statics
         starts = np.flatnonzero(~events["id"].duplicated())
+        most = MAX_CELLS if self.structured else MAX_JOINT_CELLS
+        check_size(len(starts), len(cohort.variables), clock, most)
         part = self._assign(events["person"].iloc[starts])
         learnt = part < 2 if self.rejoin else part == 0
-        training = np.repeat(learnt, np.diff(starts, append=len(events)))
-        codec = SeriesCodec.fit(events[["variable", "value"]][training], cohort.variables, clock)
+        training = events[np.repeat(learnt, np.diff(starts, append=len(events)))]
+        cautions: list[str] = []
+        if statics is not None:
+            statics, cautions = for_series(statics, pd.Index(events["id"].iloc[starts]))
+        codec = self._codec(
+            cohort, training, None if statics is None else statics[learnt], cautions
+        )
+        for caution in cautions:
+            warnings.warn(caution, stacklevel=1)
         # All at once, the full MIMIC's readings would take a gigabyte more.
-        blocks = pairwise([*starts[::SERIES_AT_ONCE], len(events)])
-        encoded = (codec.encode(events.iloc[start:stop]) for start, stop in blocks)
-        rows = Batch(*map(torch.cat, zip(*encoded, strict=True)))
+        size, ends = CELLS_AT_ONCE // codec.layout.cells + 1, [*starts, len(events)]
+        encoded = (
+            codec.encode_records(
+                events.iloc[ends[first] : ends[min(first + size, len(starts))]],
+                None if statics is None else statics.iloc[first : first + size],
+            )
+            for first in range(0, len(starts), size)
+        )
+        rows = reduce(lambda joined, more: joined.join(more), encoded)
 
+        self.step_times, self.step_unit = clock.times, clock.unit
+        self.outcome = self._outcome(codec)
         self.notes = [*cohort.notes]
         if unseen := [name for name in cohort.variables if name not in codec.names]:
-            self.notes.append(f"Left out {', '.join(unseen)}: no training series has a reading.")
-        if (unread := rows.gaps.view(-1, clock.steps).all(0).numpy()).any():
+            self.notes.append(
+                f"Left out {', '.join(map(str, unseen))}: no training series has a reading."
+            )
+        if (unread := _on_grid(rows.gaps, codec).all(dim=(0, 1)).numpy()).any():
             self.notes.append(
                 f"No series has a reading at {unread.sum()} of the {clock.steps} steps (the first "
-                f"is hour {clock.times[unread][0]:g}), so samples there rest on no data. "
-                "Check the number of hours and data.step."
+                f"is {clock.unit} {clock.times[unread][0]:g}), so complete samples there rest on "
+                "no data. Check the length and data.step."
             )
         for note in self.notes:
             log.info("%s", note)
         train, validation, reference = (rows.take(torch.from_numpy(part == i)) for i in range(3))
         return Splits(codec, train, validation, reference)
+
+    def _codec(
+        self, cohort: Cohort, events: pd.DataFrame, statics: pd.DataFrame | None, notes: list[str]
+    ) -> RecordCodec:
+        """Learn from the training series."""
+        is_plain = self.form == Form() and statics is None and not (cohort.readers or self.blunders)
+        if is_plain and not self.structured:
+            return SeriesCodec.fit(events, cohort.variables, self.selection.clock)
+        signals, attributes = [], []
+        by_variable = events.groupby("variable", observed=True, sort=False).indices
+        for name in (name for name in cohort.variables if name in by_variable):
+            read = events.iloc[by_variable[name]]
+            coder = signal_coder(name, cohort.readers.get(name), read)
+            if (
+                self.blunders
+                and isinstance(coder, NumberCoder)
+                and read["value"].nunique() > FEW_VALUES
+            ):
+                coder = replace(coder, column=replace(coder.column, blunders=BLUNDER_RATE))
+            signals.append(coder)
+        if statics is not None:
+            try:
+                coders = fit_columns(statics, self.schema, notes)
+            except NothingToModel:
+                coders = []
+                notes.append(f"Not modelled, as ids, free text or empty columns: {[*statics]}.")
+            stated = read_columns(statics, coders) if coders else {}
+            attributes = [in_one_cell(coder, *stated[coder.column.name]) for coder in coders]
+        return RecordCodec(signals, attributes, self.selection.clock, self.form)
+
+    def _outcome(self, codec: RecordCodec) -> Name | None:
+        """By default it is named like one, or is the last attribute that has two values."""
+        if self.target is not None:
+            return find(
+                self.target,
+                codec.attributes,
+                f"data.target is {self.target!r}, which is no attribute.",
+            )
+        counts = {n: len(tokens_of(coder, 0).points) for n, coder in codec.attributes.items()}
+        named = [n for n, count in counts.items() if 2 <= count <= 4 and OUTCOME.search(str(n))]
+        return next(reversed(named or [n for n, count in counts.items() if count == 2]), None)
 
     def _assign(self, person: pd.Series) -> np.ndarray:
         """Return 0 for each training series, 1 for validation and 2 for reference."""
@@ -116,7 +194,8 @@ class SeriesData(OwnData):
     @cached_property
     def interpolator(self) -> Interpolator:
         """The GP of the training series. The jobs of a sweep fit it once between them."""
-        interpolator, train = Interpolator(self.codec.layout), self.splits.train
+        interpolator = Interpolator(Layout(self.codec.layout.shape))
+        train = self._signals(self.splits.train)
 
         def fit(path: Path) -> None:
             log.info("Fitting a Gaussian process for each variable. Later runs reuse it.")
@@ -127,47 +206,57 @@ class SeriesData(OwnData):
         return interpolator
 
     def impute(self, rows: Batch) -> Batch:
-        def interpolate(path: Path) -> None:
-            save_file(self.interpolator.impute(rows, self.exact_readings)._asdict(), path)
+        """An attribute's gap gets the centre of its column, at full risk."""
+        signals = self._signals(rows)
 
-        inputs = [self.interpolator.state_dict(), rows, self.exact_readings]
-        return Batch(**load_file(cached("interpolation", inputs, interpolate)))
+        def interpolate(path: Path) -> None:
+            save_file(self.interpolator.impute(signals, self.exact_readings)._asdict(), path)
+
+        inputs = [self.interpolator.state_dict(), signals, self.exact_readings]
+        filled = Batch(**load_file(cached("interpolation", inputs, interpolate)))
+        rest = (field[:, filled.x.shape[1] :].nan_to_num(posinf=1) for field in rows)
+        return Batch(*(torch.cat(parts, dim=1) for parts in zip(filled, rest, strict=True)))
+
+    def _signals(self, rows: Batch) -> Batch:
+        return Batch(*(_on_grid(field, self.codec).flatten(1) for field in rows))
 
     @cached_property
     def facts(self) -> dict[str, float]:
-        coverage = self.interpolator.coverage(self.splits.reference)
+        coverage = self.interpolator.coverage(self._signals(self.splits.reference))
         gaps = {"gap_share": self.splits.train.gaps.float().mean().item()}
         return gaps if math.isnan(coverage) else {**gaps, "gp_coverage_90": coverage}
 
     def courses(self, rows: Batch, rounded: bool = True) -> Values:
-        gaps = rows.gaps.unflatten(1, self.codec.layout.shape).numpy()
+        gaps = _on_grid(rows.gaps, self.codec).numpy()
         values = np.where(gaps, np.nan, self.codec.in_units(rows.x, rounded))
         return dict(zip(self.codec.names, values.swapaxes(0, 1), strict=True))
 
     def readings(self, most: int) -> Readings:
         rows = self.splits.train.take(torch.randperm(self.splits.train.rows)[:most])
-        risks = rows.risk.unflatten(1, self.codec.layout.shape).numpy().swapaxes(0, 1)
-        pairs = zip(self.courses(rows).items(), risks, strict=True)
-        return {name: (values, risk) for (name, values), risk in pairs}
+        readings = {}
+        for name, values in self.codec.decode_values(rows.x).items():
+            risks = self.codec.cells_of(rows.risk, name).reshape(values.shape)
+            readings[name] = np.where(np.isinf(risks), np.nan, values), risks
+        return readings
 
     def summary(self) -> pd.DataFrame:
         """Return what was understood of each variable, from the training series."""
-        read = ~self.splits.train.gaps.unflatten(1, self.codec.layout.shape)
-        return pd.DataFrame(
-            {
-                "variable": name,
-                "series with it": f"{read[:, i].any(1).float().mean():.0%}",
-                "steps read": f"{read[:, i].float().mean():.0%}",
-                "range": f"{scale.low:g} to {scale.high:g}",
-                "decimals": scale.decimals,
-                "scale": "linear" if scale.pivot is None else "log",
+        lines = []
+        for name, coder in self.codec.coders.items():
+            read = (~self.splits.train.gaps[:, self.codec.spans[name]]).float()
+            is_signal = name in self.codec.signals
+            line = {
+                "variable": self.codec.signals.get(name, name),
+                "kind": f"{'signal' if is_signal else 'attribute'}, {coder.column.kind}",
+                "series with it": f"{read.amax(dim=1).mean():.0%}",
+                "steps read": f"{read.mean():.0%}" if is_signal else "",
             }
-            for i, (name, scale) in enumerate(self.codec.scales.items())
-        )
+            lines.append(line | _described(coder))
+        return pd.DataFrame(lines)
 
 
 class EventsData(SeriesData):
-    """A user's own `id, time, variable, value`, from a file or a DataFrame."""
+    """A user's own readings or visits, and any statics, from files or DataFrames."""
 
     def __init__(
         self,
@@ -178,19 +267,54 @@ class EventsData(SeriesData):
         no_header: bool = False,
         encoding: str | None = None,
         sheet: str | int | None = None,
+        *,
+        statics: str | Path | pd.DataFrame | None = None,
+        id: Name | None = None,
+        time: Name | None = None,
+        hours: float | None = 48,
+        step: float | None = 1,
+        length: int | None = None,
+        schema: str | Path | None = None,
+        blunders: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         if frame is None and path is None:
             raise InputError("data=events needs a file: add data.path=events.csv.")
-        self.path, self.frame = path, frame
+        self.path, self.frame, self.statics, self.keys = path, frame, statics, (id, time)
         self.reading = decimal, header_line, no_header, encoding, sheet
+        self.grid, self.blunders = Grid(hours, step, length), blunders
+        self.grid.check()
+        self.schema = Schema() if schema is None else Schema.read(Path(str(schema)))
 
     def load(self) -> Cohort:
-        frame = self.frame
+        frame, statics = self.frame, self.statics
         if frame is None:
             frame = read_table(str(self.path), *self.reading)
-        return extract(EventsFrame(read_events(frame)), self.selection)
+        if not isinstance(statics, pd.DataFrame | None):
+            statics = read_table(str(statics), self.reading[0], encoding=self.reading[3])
+        self.form = Form.of(frame, *self.keys)
+        cohort, clock = read_own(frame, statics, self.form, self.schema, self.grid, self.selection)
+        self.selection = replace(self.selection, clock=clock)
+        return cohort
+
+
+def _on_grid(cells: Tensor, codec: RecordCodec) -> Tensor:
+    """Leave the attributes out, and return (series, signals, steps)."""
+    return cells[:, : math.prod(codec.layout.shape)].unflatten(1, codec.layout.shape)
+
+
+def _described(coder: Coder) -> dict[str, object]:
+    if not isinstance(coder, NumberCoder):
+        levels = ", ".join(map(str, coder.levels[:4])) + ", …" * (len(coder.levels) > 4)
+        return {"range": levels, "decimals": "", "scale": ""}
+    scale, is_date = coder.scale, coder.column.kind == "date"
+    ends = coder.write(np.array([scale.low, scale.high]))
+    return {
+        "range": " to ".join(str(end) if is_date else f"{end:g}" for end in ends),
+        "decimals": "" if is_date or scale.decimals is None else scale.decimals,
+        "scale": "linear" if scale.pivot is None else "log",
+    }
 
 
 def _checked(variables: object) -> int | list[str] | None:

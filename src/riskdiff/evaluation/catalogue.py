@@ -39,6 +39,12 @@ METRICS = {
     "roughness": Entry("Change between readings, over that of real series. 1 is best."),
     "autocorrelation_error": Entry("Mean error of autocorrelations. Lower is better.", LOWER),
     "cross_correlation_error": Entry("Mean error of cross-correlations. Lower is better.", LOWER),
+    "readings_ratio": Entry("Readings in a sample, over those in a real series. 1 is best."),
+    "length_ratio": Entry("Length of a sample, over that of a real series. 1 is best."),
+    "gaps_auc": Entry("The detector's AUC on the pattern of gaps. 0.5 is best.", LOWER),
+    "outcome_auroc": Entry(
+        "AUROC on real series of an outcome model trained on samples. Higher is better.", HIGHER
+    ),
     "val_loss": Entry(
         "The loss on validation rows. Lower is better. xd's is on a scale of its own.", LOWER
     ),

@@ -20,16 +20,18 @@ from riskdiff.evaluation.metrics.prd import Curve
 from riskdiff.evaluation.metrics.series import series_metrics
 from riskdiff.evaluation.metrics.space import Space
 from riskdiff.evaluation.reports import figures
-from riskdiff.evaluation.reports.series import series_figures
+from riskdiff.evaluation.reports.series import record_scores, series_figures
 from riskdiff.files import atomic
 from riskdiff.methods.base import Method
 from riskdiff.models import GenerativeModel
+from riskdiff.observation import Batch
 from riskdiff.seeds import seeded
 
 log = logging.getLogger(__name__)
 
 MAX_ROWS = 10_000
 """No metric looks at more rows than this, so no more are imputed or encoded."""
+MAX_CELLS = 10_000_000
 
 
 def evaluate(
@@ -77,8 +79,16 @@ def evaluate(
         if len(data.step_times):
             valid = codec.encode(generated).x
             scores |= series_metrics(valid, data.splits.reference, codec.layout)
-            series_figures(valid, data, folder / "figures")
+            measured = with_own_gaps(method, samples)
+            scores |= record_scores(valid, measured, data.splits.train, data.splits.reference, data)
+            series_figures(valid, data, folder / "figures", measured)
     return scores
+
+
+def with_own_gaps(method: GenerativeModel | Method, n: int) -> Batch | None:
+    """Return n samples as they would be measured, if the model draws values and gaps together."""
+    nothing = torch.zeros(min(n, MAX_CELLS // method.layout.cells), method.layout.cells)
+    return method.sample_measured(Batch(nothing, nothing + torch.inf))
 
 
 def comparable(table: pd.DataFrame, codec: Codec) -> pd.DataFrame:

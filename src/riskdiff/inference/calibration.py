@@ -51,7 +51,7 @@ def calibrate(codec: ColumnCodec, rows: Batch, noise: Noise, learn_factors: bool
         if isinstance(coder, NumberCoder):
             found.rates[name] = errors.rates[i].item()
             marked = codec.cells_of(wrong, name)[:, 0] > 0
-            found.blunders[name] = np.reshape(marked, (rows.rows, *codec.extent))
+            found.blunders[name] = np.reshape(marked, (rows.rows, *codec.extents[name]))
             if noisy[:, codec.spans[name]].any():
                 value, share = errors.factors[i].item(), standard_errors[i].item()
                 found.factors[name] = _factor(value, share)

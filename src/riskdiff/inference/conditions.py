@@ -81,9 +81,12 @@ class Condition:
             box[:, self.codec.spans[name].start] = torch.tensor(scale.encode(np.array([low, high])))
         return Bounds(*box)
 
-    def select(self, x: Tensor) -> Values:
+    def select(self, x: Tensor, gaps: Tensor | None = None) -> Values:
         """Decode draws that were made given the evidence, and keep those that meet it all."""
         values = self.codec.decode_columns(x)
+        if gaps is not None:
+            for name, column in values.items():
+                column[self.codec.cells_of(gaps, name).reshape(column.shape) > 0] = np.nan
         # A float32 cell cannot carry every digit of the value that it was conditioned on.
         values |= {name: np.full(len(x), value) for name, value in self.values.items()}
         kept = np.ones(len(x), dtype=bool)

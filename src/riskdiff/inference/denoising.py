@@ -64,7 +64,6 @@ class Denoising:
             codec.encode_values(self.readings, self.sheet.rows)
         )
         self.extrapolated = self.excess.any(dim=1).numpy()
-        self._to_cells = [1] * len(codec.extent)
         self.contradictions, self.breaches = np.zeros((2, self.sheet.rows))
         if not self.todo.any():
             warnings.warn("No cell is missing or has a risk, so none changes.", stacklevel=1)
@@ -74,6 +73,8 @@ class Denoising:
         centres = {name: values.copy() for name, (values, _) in self.readings.items()}
         deviations = {name: np.zeros_like(centres[name]) for name in self.numbers}
         left = {name: cells.copy() for name, cells in self.uncertain.items()}
+        for name, shares in self.sheet.chances.items():
+            shares[:] = self._shares(name, centres[name][None])
         plain = not (self.evidence.kinds or self.model.members)
         for rows in _parts(self.todo & ~self.extrapolated & plain, ROWS_AT_ONCE):
             for marginal in self.model.marginals(self.evidence.take(torch.from_numpy(rows))):
@@ -84,18 +85,24 @@ class Denoising:
                     centres[name][at], left[name][at] = centre[sure], False
                     if name in deviations:
                         deviations[name][at] = deviation[sure]
+                    if name in self.sheet.chances:
+                        self.sheet.chances[name][at] = marginal.probabilities.numpy()[sure]
         todo = np.any([self._by_row(cells) for cells in left.values()], axis=0)
-        for rows in _parts(todo, CELLS_AT_ONCE // (DRAWS_FOR_A_MEAN * self.codec.layout.cells) + 1):
-            copies = np.arange(DRAWS_FOR_A_MEAN).repeat(len(rows))
-            for name, values in self._draw(np.tile(rows, DRAWS_FOR_A_MEAN), copies).items():
-                drawn = values.reshape(DRAWS_FOR_A_MEAN, len(rows), *self.codec.extent)
+        count = self.model.strata or DRAWS_FOR_A_MEAN
+        for rows in _parts(todo, CELLS_AT_ONCE // (count * self.codec.layout.cells) + 1):
+            copies, x = np.arange(count).repeat(len(rows)), None
+            if self.model.strata:
+                x = self.model.sample_strata(self.evidence.take(torch.from_numpy(rows)))
+            for name, values in self._draw(np.tile(rows, count), copies, x).items():
+                drawn = values.reshape(count, len(rows), *self.codec.extents[name])
                 moments = self._moments(name, rows, drawn) if name in deviations else [_mode(drawn)]
+                if name in self.sheet.chances:
+                    at = left[name][rows]
+                    self.sheet.chances[name][rows[at]] = self._shares(name, drawn[:, at])
                 for result, moment in zip((centres, deviations), moments, strict=False):
                     result[name][rows] = np.where(left[name][rows], moment, result[name][rows])
-        self._report(DRAWS_FOR_A_MEAN)
-        chances = {
-            name: (total / DRAWS_FOR_A_MEAN).round(4) for name, total in self.blunders.items()
-        }
+        self._report(count)
+        chances = {name: (total / count).round(4) for name, total in self.blunders.items()}
         results = (centres, deviations, chances)
         yield from self.sheet.estimates(
             *({n: v[self.objects] for n, v in r.items()} for r in results)
@@ -132,10 +139,10 @@ class Denoising:
             x - excess, risk.where(risk == 0, risk.clamp(RESOLUTION))
         ), excess
 
-    def _draw(self, rows: np.ndarray, copies: np.ndarray) -> Values:
-        """Draw once for each row."""
+    def _draw(self, rows: np.ndarray, copies: np.ndarray, x: Tensor | None = None) -> Values:
+        """Draw once for each row, unless the model's draws `x` are at hand."""
         evidence = self.evidence.take(torch.from_numpy(rows))
-        x = self._sample(evidence, torch.from_numpy(copies))
+        x = self._sample(evidence, torch.from_numpy(copies)) if x is None else x
         chance, x = blunder_chance(evidence, self.model.noise, x), x.double()
         if (far := self.extrapolated[rows]).any():
             chosen = torch.from_numpy(far)
@@ -159,7 +166,7 @@ class Denoising:
                     drawn[name],
                     values,
                     risks,
-                    far.reshape(-1, *self._to_cells),
+                    self._by_cell(far, name),
                     detail.skew,
                 )
                 ends = (end[rows] for end in self.bounds[name])
@@ -183,7 +190,7 @@ class Denoising:
     def _draw_blunders(self, name: Name, rows: np.ndarray, chance: Tensor) -> np.ndarray | bool:
         if name not in self.blunders:
             return False
-        chance = chance[:, self._value_cells(name)].reshape(len(rows), *self.codec.extent)
+        chance = chance[:, self._value_cells(name)].reshape(len(rows), *self.codec.extents[name])
         np.add.at(self.blunders[name], rows, chance.numpy())
         return (torch.rand_like(chance) < chance).numpy()
 
@@ -197,13 +204,19 @@ class Denoising:
         moments = mean_and_deviation(drawn, ddof=1)
         moments[1] = np.where(np.ptp(drawn, axis=0), moments[1] * coder.risk_unit, least)
         # Draws that pile up at zero, the end of a quantity's support, would hide this doubt.
-        doubt = extrapolation.doubt(self.excess[rows]).numpy().reshape(-1, *self._to_cells)
+        doubt = self._by_cell(extrapolation.doubt(self.excess[rows]).numpy(), name)
         slope = coder.scale.invert(np.array(0.5)) - coder.scale.invert(np.array(-0.5))
         moments[1] = np.maximum(moments[1], np.isnan(values) * doubt * slope * coder.risk_unit)
         if coder.scale.decimals is not None:
             tidy = rounded(moments, coder.scale.decimals + 3)
             moments = np.where(moments[1] > 0.1 * coder.scale.step, tidy, moments)
         return moments
+
+    def _shares(self, name: Name, drawn: np.ndarray) -> np.ndarray:
+        """Return how often each row's draws take each of a column's few values."""
+        count = self.sheet.chances[name].shape[1]
+        levels = self.numbers[name].grid if name in self.numbers else np.arange(count)
+        return np.asarray((drawn[..., None] == levels).mean(axis=0))
 
     def _report(self, draws: int) -> None:
         if far := np.count_nonzero(self.extrapolated | (self.contradictions > draws / 2)):
@@ -236,6 +249,9 @@ class Denoising:
         """Leave out the cell that flags a number's zeros."""
         span = self.codec.spans[name]
         return slice(span.start, span.stop, self.codec.coders[name].width)
+
+    def _by_cell(self, by_row: np.ndarray, name: Name) -> np.ndarray:
+        return by_row.reshape(-1, *[1] * len(self.codec.extents[name]))
 
     def _by_row(self, marked: np.ndarray) -> np.ndarray:
         return np.asarray(marked.reshape(len(marked), -1).any(axis=1))

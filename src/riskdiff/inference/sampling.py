@@ -48,17 +48,20 @@ def sample_rows(
             else:
                 size = wanted
             size = min(size, chunk)
-            if bounds is None and evidence.gaps.all():
-                x = model.sample(sampler, size)
+            if measured := gaps and model.sample_measured(evidence.repeat(size), bounds):
+                values = test.select(measured.x, measured.gaps)
+            elif bounds is None and evidence.gaps.all():
+                values = test.select(model.sample(sampler, size))
             else:
-                x = model.sample_given(sampler, evidence.repeat(size), bounds)
-            values = test.select(x)
+                values = test.select(model.sample_given(sampler, evidence.repeat(size), bounds))
             met = len(next(iter(values.values())))
             drawn, kept = drawn + size, kept + met
             if met:
                 values = {name: column[:wanted] for name, column in values.items()}
                 rows = test.codec.write(values, n - wanted)
-                yield test.codec.blank(rows, _gaps(model, condition, values)) if gaps else rows
+                if gaps and not measured:
+                    rows = test.codec.blank(rows, _gaps(model, condition, values))
+                yield rows
             progress.advance(min(met, wanted))
             wanted = max(wanted - met, 0)
 

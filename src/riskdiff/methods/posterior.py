@@ -40,14 +40,16 @@ class Posterior(Diffusion):
     mean_trust: Tensor
 
     def __new__(cls, *args: Any, **options: Any) -> "Posterior":
-        """A layout with tokens gets the cascade."""
+        """A layout with tokens gets the cascade or, if it runs over time, the model of records."""
         from riskdiff.methods.cascade import CascadePosterior
+        from riskdiff.methods.records import RecordPosterior
 
         layout = args[0] if args else options.get("layout")
         cascades = (
             cls is Posterior and layout and layout.tokens and options.get("cascade") is not False
         )
-        return super().__new__(CascadePosterior if cascades else cls, *args, **options)
+        staged = RecordPosterior if layout and len(layout.shape) == 2 else CascadePosterior
+        return super().__new__(staged if cascades else cls, *args, **options)
 
     def __init__(
         self,
@@ -168,7 +170,7 @@ class Posterior(Diffusion):
         if len(self.layout.shape) == 2:  # Those series practise forecasting.
             variables, hours = self.layout.shape
             hour = torch.linspace(0, 1, hours, device=chance.device).repeat(variables)
-            seen &= hour < cut
+            seen &= torch.nn.functional.pad(hour, (0, self.layout.attributes)) < cut
         else:  # Those rows practise `given`, which names few cells.
             few = chance.amin(dim=1, keepdim=True) + 2 * cut / self.layout.cells
             seen_share = torch.where(cut < 1, few, seen_share)

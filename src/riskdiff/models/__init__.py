@@ -3,6 +3,7 @@
 from riskdiff.models.amortised import AmortisedModel
 from riskdiff.models.base import GenerativeModel
 from riskdiff.models.cascade import Cascade
+from riskdiff.models.records.model import RecordModel
 from riskdiff.models.risk_guided import RiskConditionalModel, RiskRegressorModel, RiskVariableModel
 from riskdiff.models.score import ScoreModel
 from riskdiff.models.xd import MixtureModel
@@ -12,6 +13,7 @@ __all__ = [
     "Cascade",
     "GenerativeModel",
     "MixtureModel",
+    "RecordModel",
     "RiskConditionalModel",
     "RiskRegressorModel",
     "RiskVariableModel",

@@ -43,6 +43,9 @@ class GenerativeModel(nn.Module):
     takes_conditions = False
     """Whether its draws given levels and ranges are as good as those that rejection keeps."""
 
+    strata = 0
+    """The number of copies that `sample_strata` gives, if the model has it."""
+
     anchor: Tensor
 
     def __init__(self, layout: Layout, sde: SDE, noise: Noise) -> None:
@@ -118,10 +121,21 @@ class GenerativeModel(nn.Module):
         """Mark the cells that are modelled as tokens, and return their ln p given the others."""
         return torch.zeros(self.layout.cells, dtype=torch.bool), torch.zeros(rows.rows)
 
+    def sample_strata(self, evidence: Batch) -> Tensor:
+        """Return copies of the rows, in which each cell runs through its posterior's quantiles.
+
+        They give means for far less work than draws do, and say nothing of how cells go together.
+        """
+        raise NotImplementedError
+
+    def sample_measured(self, evidence: Batch, bounds: Bounds | None = None) -> Batch | None:
+        """Draw new rows with their gaps, if the model draws the two together."""
+        return None
+
     def draw_gaps(self, x: Tensor, never: Tensor) -> Tensor:
         """Tell which cells of complete rows would be gaps, given that those in `never` are not."""
         raise InputError(
-            "This model has not learnt where gaps fall. Fit the table with the default method."
+            "This model has not learnt where gaps fall. Fit it again with the default method."
         )
 
     @property

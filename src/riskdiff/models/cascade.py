@@ -103,7 +103,7 @@ class Cascade(GenerativeModel):
         return self.draw_given(sampler, Batch(nothing, nothing + torch.inf), None)
 
     def draw_given(self, sampler: Sampler, evidence: Batch, bounds: Bounds | None) -> Tensor:
-        rows = evidence if bounds is None else _limited(evidence, bounds)
+        rows = evidence if bounds is None else limited(evidence, bounds)
         rows = self.draw_discrete(rows, gaps_too=self.continuous is None)
         noisy = (rows.risk > 0) & (~rows.gaps | (self.continuous is None))
         if (some := noisy.any(dim=1)).any():
@@ -182,9 +182,9 @@ class Cascade(GenerativeModel):
         return x.index_copy(1, stage.measured, drawn.where(free, x[:, stage.measured]))
 
 
-def _limited(rows: Batch, bounds: Bounds) -> Evidence:
+def limited(rows: Batch, bounds: Bounds) -> Evidence:
     """A range is evidence like any other."""
     low, high = (edge.expand_as(rows.x) for edge in bounds)
-    limited = low.isfinite() | high.isfinite()
-    x, risk = rows.x.clamp(low, high), rows.risk.masked_fill(limited, 1)
-    return Evidence(x, risk, (Limits(low, high, (~limited).float()),))
+    ranged = low.isfinite() | high.isfinite()
+    x, risk = rows.x.clamp(low, high), rows.risk.masked_fill(ranged, 1)
+    return Evidence(x, risk, (Limits(low, high, (~ranged).float()),))

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from riskdiff.errors import InputError
 from riskdiff.networks.base import Backbone, LevelEmbedding, full_precision, mixed_precision, zeroed
 from riskdiff.observation.batch import Layout
 
@@ -20,6 +21,11 @@ class Temporal(Backbone):
         self, layout: Layout, inputs: int = 1, outputs: int = 1, width: int = 64, depth: int = 5
     ) -> None:
         super().__init__(width=width, depth=depth)
+        if layout.attributes:
+            raise InputError(
+                "The temporal backbone takes no static attributes. Use method=posterior, "
+                "method=xd or backbone=mlp."
+            )
         self.hours = layout.cells // layout.shape[0]
         self.read = nn.Linear(inputs * layout.shape[0], width)
         self.position = nn.Parameter(torch.zeros(self.hours, width))

@@ -59,7 +59,7 @@ class Batch(NamedTuple):
         """Take the cells in `mask` as gaps."""
         return self.with_cells(self.x.masked_fill(mask, 0), self.risk.masked_fill(mask, torch.inf))
 
-    def take(self, rows: Tensor | slice) -> "Batch":
+    def take(self, rows: Tensor | slice | tuple[Tensor, ...]) -> "Batch":
         return self.map(lambda field: field[rows])
 
     def to(self, target: torch.device | torch.dtype) -> "Batch":
@@ -98,9 +98,12 @@ class Layout:
     tokens: tuple[Tokens, ...] = ()
     """Each column's levels, atoms and bins, if the codec has looked for them."""
 
+    attributes: int = 0
+    """The cells that follow a series' grid, one for each of its attributes."""
+
     @property
     def cells(self) -> int:
-        return math.prod(self.shape)
+        return math.prod(self.shape) + self.attributes
 
     def columns(self) -> Tensor:
         """Number the cells so that those of one category column share a number."""

@@ -1,7 +1,7 @@
 """The regular grid that irregular readings are put on."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from riskdiff.errors import InputError
 
 MAX_STEPS = 500
-MAX_CELLS = 2_400
+MAX_CELLS = 50_000
 """Variables times steps, in one series."""
 MAX_GRID = 100_000_000
 """Cells in all the series together."""
@@ -18,25 +18,35 @@ MAX_GRID = 100_000_000
 
 @dataclass(frozen=True)
 class Clock:
-    """The window [0, hours), cut into steps of `step` hours."""
+    """A window from `start` on, cut into steps. All is in one `unit`, by default the hour."""
 
     hours: float
+    """The window's span."""
     step: float = 1
+    start: float = 0
+    unit: str = "hour"
 
     def __post_init__(self) -> None:
         for name, value in (("hours", self.hours), ("step", self.step)):
             if not isinstance(value, int | float) or not 0 < value < math.inf:
-                raise InputError(f"data.{name} must be a positive number of hours, not {value!r}.")
+                raise InputError(f"data.{name} must be a positive number, not {value!r}.")
         if not math.isclose(self.steps * self.step, self.hours):
             raise InputError(
-                f"{self.hours:g} hours is not a whole number of steps of {self.step:g}. "
-                "Change data.hours or data.step."
+                f"A window of {self.hours:g} is not a whole number of steps of {self.step:g}. "
+                "Change data.hours or data.step, or give data.length."
             )
         if self.steps > MAX_STEPS:
             raise InputError(
-                f"{self.hours:g} hours make {self.steps:,} steps, and the limit is {MAX_STEPS}. "
-                "Raise data.step or lower data.hours."
+                f"A window of {self.hours:g} makes {self.steps:,} steps of {self.step:g}, and the "
+                f"limit is {MAX_STEPS}. Raise data.step, or lower data.length or data.hours."
             )
+
+    def __str__(self) -> str:
+        return f"{self.steps} steps of {self.step:g}, from {' up to '.join(self.ends)}"
+
+    @property
+    def ends(self) -> list[str]:
+        return [f"{self.unit} {time:g}" for time in (self.start, self.start + self.hours)]
 
     @property
     def steps(self) -> int:
@@ -44,22 +54,25 @@ class Clock:
 
     @property
     def times(self) -> np.ndarray:
-        """The start of each step; integers if steps are whole hours."""
-        step = int(self.step) if self.step == int(self.step) else self.step
-        return (np.arange(self.steps) * step).round(9)
+        """The start of each step; integers if they are all whole."""
+        times = (self.start + np.arange(self.steps) * self.step).round(9)
+        return times if self.step % 1 or self.start % 1 else times.astype(int)
+
+    def holds(self, time: np.ndarray) -> np.ndarray:
+        return (time >= self.start) & (time < self.start + self.hours)
 
     def step_of(self, time: np.ndarray) -> np.ndarray:
         """Return the step that each time in the window falls in."""
         # Without the nudge, 0.3 / 0.1 would fall in step 2.
-        return np.minimum(time / self.step + 1e-9, self.steps - 1).astype(int)
+        return np.minimum((time - self.start) / self.step + 1e-7, self.steps - 1).astype(int)
 
 
-def check_size(series: int, variables: int, clock: Clock) -> None:
+def check_size(series: int, variables: int, clock: Clock, most: int = MAX_CELLS) -> None:
     cells = variables * clock.steps
-    if cells > MAX_CELLS:
+    if cells > most:
         raise InputError(
             f"{variables:,} variables at {clock.steps} steps make {cells:,} cells a series, and "
-            f"the limit is {MAX_CELLS:,}. Choose fewer with data.variables, or raise data.step."
+            f"the limit is {most:,}. Choose fewer with data.variables, or raise data.step."
         )
     if series * cells > MAX_GRID:
         raise InputError(
@@ -69,23 +82,31 @@ def check_size(series: int, variables: int, clock: Clock) -> None:
 
 
 def to_grid(
-    events: pd.DataFrame, variables: Sequence[str], clock: Clock
+    events: pd.DataFrame, variables: Sequence[Hashable], clock: Clock
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return values and risks, each (series, variables, steps) and NaN where nothing was read.
+    """Return values and risks, each (series, variables, steps) and NaN where nothing was read."""
+    values, risks, *_ = to_grids(events, variables, clock)
+    return values, risks
 
-    Series come in order of first appearance. A step takes its last reading, and readings made at
-    the same time are averaged.
+
+def to_grids(
+    events: pd.DataFrame, variables: Sequence[Hashable], clock: Clock, levels: Collection = ()
+) -> list[np.ndarray]:
+    """Return `to_grid`'s grids, and those of `up`, `down` and `side` if the events have them.
+
+    Series come in order of first appearance. A step takes its last reading. Readings made at the
+    same time are averaged, unless they are `levels` or limits, or have lopsided errors.
     """
     series, ids = pd.factorize(events["id"])
     check_size(len(ids), len(variables), clock)
     variable = pd.Index(variables).get_indexer(events["variable"])
     time, value = events["time"].to_numpy(float), events["value"].to_numpy(float)
     risk = events["value_err"].to_numpy(float) if "value_err" in events else np.zeros(len(events))
-    rows = np.flatnonzero((variable >= 0) & (time >= 0) & (time < clock.hours) & ~np.isnan(value))
+    rows = np.flatnonzero((variable >= 0) & clock.holds(time) & ~np.isnan(value))
 
     shape = (len(ids), len(variables), clock.steps)
     cell = np.ravel_multi_index((series[rows], variable[rows], clock.step_of(time[rows])), shape)
-    latest = np.zeros(math.prod(shape))
+    latest = np.full(math.prod(shape), -np.inf)
     np.maximum.at(latest, cell, time[rows])
     last = time[rows] == latest[cell]
     rows, cell = rows[last], cell[last]
@@ -94,7 +115,16 @@ def to_grid(
     count[count == 0] = np.nan
     means = np.bincount(cell, value[rows], len(count)) / count
     risks = np.sqrt(np.bincount(cell, risk[rows] ** 2, len(count))) / count
-    return means.reshape(shape), risks.reshape(shape)
+    grids, alone = [means, risks], np.isin(variable, pd.Index(variables).get_indexer(list(levels)))
+    fields = [value, risk]
+    if "side" in events:
+        up, down, side = events[["up", "down", "side"]].to_numpy(float).T
+        alone |= (side != 0) | (up != down)
+        grids += [np.nan_to_num(risks), np.nan_to_num(risks), np.zeros_like(risks)]
+        fields += [up, down, side]
+    for grid, field in zip(grids, fields, strict=True):
+        grid[cell[alone[rows]]] = field[rows[alone[rows]]]
+    return [grid.reshape(shape) for grid in grids]
 
 
 def to_events(

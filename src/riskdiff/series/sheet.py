@@ -2,56 +2,86 @@
 
 import warnings
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from riskdiff.columns.categories import CategoryCoder
+from riskdiff.columns.cells import label
 from riskdiff.columns.codec import Readings, Sheet, Values
+from riskdiff.columns.schema import Name
 from riskdiff.errors import InputError
-from riskdiff.series.grid import Clock, to_events
+from riskdiff.series.grid import Clock
+from riskdiff.series.writer import Columns, column, write_records
+
+if TYPE_CHECKING:
+    from riskdiff.series.codec import RecordCodec
 
 CELLS_AT_ONCE = 500_000
+MOST_OUTCOMES = 8
+"""An attribute of no more values gets the probability of each. That of 0 or 1 is its mean."""
 
 
 class SeriesSheet(Sheet):
-    def __init__(self, ids: pd.Index, readings: Readings, clock: Clock) -> None:
-        self.ids, self.rows, self.readings, self.clock = ids, len(ids), readings, clock
-        self.names = [str(name) for name in readings]
-        self.cells = len(readings) * clock.steps
+    def __init__(self, codec: "RecordCodec", series: pd.DataFrame, readings: Readings) -> None:
+        """`series` has the `id` of each and, with dates, its `start`."""
+        self.codec, self.series, self.rows, self.readings = codec, series, len(series), readings
+        self.levels: dict[Name, list] = {}
+        for name in codec.attributes:
+            coder = codec.coders[name]
+            levels = coder.levels if isinstance(coder, CategoryCoder) else coder.grid
+            if (
+                levels
+                and len(levels) <= MOST_OUTCOMES
+                and (levels != [0, 1] or isinstance(coder, CategoryCoder))
+            ):
+                self.levels[name] = levels
+        self.chances = {n: np.zeros((self.rows, len(levels))) for n, levels in self.levels.items()}
+        self.fractions = {n for n, (v, r) in readings.items() if (v % 1 > 0).any() or r.any()}
 
     def estimates(
         self, centres: Values, deviations: Values, blunders: Values
     ) -> Iterator[pd.DataFrame]:
-        size = CELLS_AT_ONCE // self.cells + 1
+        size, written = CELLS_AT_ONCE // self.codec.layout.cells + 1, 0
         for start in range(0, self.rows, size):
-            part = slice(start, start + size)
-            value, error = (self._grid(values, part) for values in (centres, deviations))
-            events = to_events(self.ids[part], self.names, self.clock, value=value, value_err=error)
-            if blunders:
-                events["value_blunder"] = self._grid(blunders, part).swapaxes(1, 2).ravel()
-            yield events.set_axis(events.index + start * self.cells)
+            part, columns = slice(start, start + size), Columns()
+            for name, coder in self.codec.coders.items():
+                columns[name] = {"": column(coder, centres[name][part], fractions=True)}
+                for suffix, values in (("_err", deviations), ("_blunder", blunders)):
+                    if name in values:
+                        columns[name][suffix] = pd.Series(values[name][part].ravel())
+                for level, chance in zip(
+                    self.levels.get(name, ()), self._chances(name)[part].T, strict=True
+                ):
+                    columns[name][f"_p_{label(level)}"] = pd.Series(chance.round(4))
+            frame = write_records(self.codec, self.series[part], columns)
+            yield frame.set_axis(frame.index + written)
+            written += len(frame)
 
     def copies(self, rows: np.ndarray, draws: np.ndarray, values: Values) -> pd.DataFrame:
-        events = to_events(self.ids[rows], self.names, self.clock, value=self._grid(values))
-        return events.assign(_draw=draws.repeat(self.cells))
+        columns = {
+            name: {"": column(coder, values[name], name in self.fractions)}
+            for name, coder in self.codec.coders.items()
+        }
+        return write_records(self.codec, self.series.iloc[rows].assign(_draw=draws), columns)
 
-    def _grid(self, values: Values, part: slice = slice(None)) -> np.ndarray:
-        return np.stack([values[name][part] for name in self.names], axis=1)
+    def _chances(self, name: Name) -> np.ndarray:
+        return self.chances.get(name, np.empty((self.rows, 0)))
 
 
-def report_unused(events: pd.DataFrame, variables: list[str], clock: Clock) -> None:
-    read, hours = events["value"].notna(), clock.hours
-    known = events["variable"].isin(variables)
-    inside = events["time"].between(0, hours, inclusive="left")
+def report_unused(events: pd.DataFrame, variables: list[Name], clock: Clock) -> None:
+    read, known = events["value"].notna(), events["variable"].isin(variables)
+    inside, start, end = clock.holds(events["time"].to_numpy(float)), *clock.ends
     if read.any() and not (read & known & inside).any():
         raise InputError(
-            f"No reading can be used. The model knows {', '.join(variables)}, "
-            f"from hour 0 up to hour {hours:g}."
+            f"No reading can be used. The model knows {', '.join(map(str, variables))}, "
+            f"from {start} up to {end}."
         )
     if (unknown := read & ~known).any():
         names = ", ".join(events["variable"][unknown].unique()[:10])
         note = f"Left out {unknown.sum():,} readings of variables not in the model: {names}."
         warnings.warn(note, stacklevel=2)
     if outside := (read & known & ~inside).sum():
-        note = f"Left out {outside:,} readings before hour 0, or at or after hour {hours:g}."
+        note = f"Left out {outside:,} readings before {start}, or at or after {end}."
         warnings.warn(note, stacklevel=2)

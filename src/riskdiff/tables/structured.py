@@ -52,7 +52,7 @@ class StructuredCodec(TableCodec):
         readings = Measurements.of(plain.read(frame))
         bins = max(4, min(MOST_BINS, ALL_BINS // len(plain.coders)))
         numbers = {
-            name: _with_tokens(coder, *readings[name], bins, readings.sides(name))
+            name: with_tokens(coder, *readings[name], bins, readings.sides(name))
             for name, coder in plain.coders.items()
             if isinstance(coder, NumberCoder)
         }
@@ -60,7 +60,7 @@ class StructuredCodec(TableCodec):
         exact = _exact(readings)
         rules = with_stated(Discovery(exact, coders), plain.schema.rules)
         differences = [
-            _with_tokens(
+            with_tokens(
                 NumberCoder.fit(Column(name), pd.Series(d), np.zeros(len(d))),
                 d,
                 np.zeros(len(d)),
@@ -145,7 +145,7 @@ def _exact(readings: Readings) -> Values:
     }
 
 
-def _with_tokens(
+def with_tokens(
     coder: NumberCoder,
     values: np.ndarray,
     risks: np.ndarray,

@@ -7,22 +7,26 @@ import json
 import logging
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import duckdb
 import pandas as pd
 import pyarrow.parquet as pq
 import torch
 
+from riskdiff.columns.codec import Coder
+from riskdiff.columns.schema import Name
 from riskdiff.data.clinical.cache import cached
 from riskdiff.data.clinical.signals import Item
 from riskdiff.errors import InputError
+from riskdiff.series.form import Form
 from riskdiff.series.grid import Clock, check_size
+from riskdiff.series.statics import read_statics
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +39,8 @@ REASONS = {
     "not finite": "without a number",
     "implausible": "outside the plausible range",
     "no stay": "outside every stay",
-    "early": "before hour 0",
-    "late": "at or after hour {hours:g}",
+    "early": "before {0}",
+    "late": "at or after {1}",
 }
 
 
@@ -45,6 +49,7 @@ class Source(Protocol):
         """Define `stays(id, person)` and `readings(id, time, item, value, value_err, flagged)`.
 
         Time is in hours. `id` is null for a reading outside every stay, and `value` for text.
+        A source that was asked for attributes also defines `statics`, with an `id`.
         If there is an item table, it is in `items`. Return any notes on what was left out.
         """
 
@@ -71,9 +76,19 @@ class Selection:
 class Cohort:
     events: pd.DataFrame
     """id, person, time, variable, value and value_err, sorted by id."""
-    variables: list[str]
+    variables: list[Any]
     notes: list[str]
     """What was left out, for the user."""
+    statics: pd.DataFrame | None = None
+    """Attributes, under their id's label."""
+    readers: Mapping[Name, Coder] = field(default_factory=dict)
+    """The coders with which any variables were read that are more than plain numbers."""
+
+
+def survey(source: Source, selection: Selection) -> tuple[list[Any], list[str]]:
+    """Return the variables to keep, and notes on what is left out."""
+    with _database() as db:
+        return _select(db, source, selection)
 
 
 def extract(source: Source, selection: Selection) -> Cohort:
@@ -93,7 +108,9 @@ def read_cohort(folder: Path) -> Cohort:
         # A column at a time, since Arrow's table and the frame would otherwise both be held whole.
         columns = {name: file.read([name])[name].to_pandas() for name in file.schema.names}
     events = pd.DataFrame(columns, copy=False)
-    return Cohort(events, **json.loads((folder / "cohort.json").read_text()))
+    path = folder / "statics.parquet"
+    statics = read_statics(pd.read_parquet(path), Form()) if path.exists() else None
+    return Cohort(events, **json.loads((folder / "cohort.json").read_text()), statics=statics)
 
 
 def _write_cohort(source: FileSource, selection: Selection, folder: Path) -> None:
@@ -104,6 +121,9 @@ def _write_cohort(source: FileSource, selection: Selection, folder: Path) -> Non
         with _database(spill_into=folder) as db:
             variables, notes = _select(db, source, selection)
             db.table("events").write_parquet(str(folder / "events.parquet"))
+            if ("statics",) in db.sql("SHOW TABLES").fetchall():
+                statics = db.sql("FROM statics SEMI JOIN kept USING (id) ORDER BY id")
+                statics.write_parquet(str(folder / "statics.parquet"))
     except (duckdb.DataError, duckdb.ProgrammingError, duckdb.IOException) as error:
         raise InputError(
             f"Cannot read the files in {source.files[0].parent}: {str(error).splitlines()[0]}\n"
@@ -145,7 +165,7 @@ def _select(
         FROM judged WHERE dropped IS NULL GROUP BY variable ORDER BY variable
     """).df()
     if found.empty:
-        advice = ["Time must be in hours."] if drops else []
+        advice = ["Time must be in hours."] if drops and selection.clock.unit == "hour" else []
         raise InputError(" ".join(["No reading can be used.", *notes, *advice]))
     (stays,) = db.sql("SELECT count(*) FROM stays").fetchall()[0]
     try:
@@ -190,12 +210,12 @@ def _judge(db: duckdb.DuckDBPyConnection, selection: Selection) -> None:
             WHEN value IS NULL OR NOT isfinite(value) THEN 'not finite'::reason
             WHEN NOT plausible THEN 'implausible'::reason
             WHEN id IS NULL OR time IS NULL THEN 'no stay'::reason
-            WHEN time < 0 THEN 'early'::reason
+            WHEN time < ? THEN 'early'::reason
             WHEN time >= ? THEN 'late'::reason
         END AS dropped
         FROM ({converted})
         """,
-        [selection.clock.hours],
+        [selection.clock.start, selection.clock.start + selection.clock.hours],
     )
 
 
@@ -215,7 +235,7 @@ def _unmatched(db: duckdb.DuckDBPyConnection, items: list[Item]) -> list[str]:
 def _count_drops(db: duckdb.DuckDBPyConnection, clock: Clock) -> list[str]:
     counts = dict(db.sql("SELECT dropped, count(*) FROM judged GROUP BY dropped").fetchall())
     drops = [
-        f"{counts[reason]:,} {text.format(hours=clock.hours)}"
+        f"{counts[reason]:,} {text.format(*clock.ends)}"
         for reason, text in REASONS.items()
         if reason in counts
     ]

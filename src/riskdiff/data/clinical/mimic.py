@@ -18,6 +18,9 @@ READING_CODE = r"^(?:LAB//(?:RESULT//)?|ICU_CHART//|MIMIC_IV_(?:LAB)?ITEM/)(\d+)
 INTENSIVE_UNIT = r"Intensive Care|SICU|\(CCU\)|Neuro (?:Intermediate|Stepdown)"
 """The care units that MIMIC-IV's `icustays` covers."""
 
+OLDEST = 91
+"""MIMIC hides ages over 89. MIMIC-IV gives them as 91, and MIMIC-III as about 300."""
+
 NEONATAL_UNIT = r"\b(?:NICU|NWARD)\b"
 
 
@@ -27,10 +30,12 @@ class MimicTables:
     chartevents: Path
     labevents: Path
     newborns: bool = False
+    hospital: tuple[Path, ...] = ()
+    """The tables of patients and of admissions. With them, the stays get their attributes."""
 
     @property
     def files(self) -> list[Path]:
-        return [self.icustays, self.chartevents, self.labevents]
+        return [self.icustays, self.chartevents, self.labevents, *self.hospital]
 
     def attach(self, db: duckdb.DuckDBPyConnection) -> list[str]:
         columns = scan_csv(db, "icu", self.icustays)
@@ -49,6 +54,17 @@ class MimicTables:
             UNION ALL
             SELECT subject_id, charttime, itemid, valuenum, false FROM lab
         """)
+        if self.hospital:
+            born = "dob" in scan_csv(db, "patients", self.hospital[0])
+            scan_csv(db, "hospital", self.hospital[1])
+            age = "date_sub('year', dob::TIMESTAMP, intime::TIMESTAMP)"
+            age = age if born else "anchor_age::INT + year(intime::TIMESTAMP) - anchor_year::INT"
+            db.execute(f"""
+                CREATE TABLE statics AS
+                SELECT {stay_id}::BIGINT AS id, {_capped(age)} AS age, gender AS sex,
+                    {unit} AS unit, admission_type AS admission, hospital_expire_flag::INT AS died
+                FROM icu JOIN patients USING (subject_id) LEFT JOIN hospital USING (hadm_id)
+            """)
         return _match_to_stays(db, self.newborns)
 
 
@@ -56,6 +72,7 @@ class MimicTables:
 class MimicMeds:
     files: list[Path]
     newborns: bool = False
+    statics: bool = False
 
     def attach(self, db: duckdb.DuckDBPyConnection) -> list[str]:
         # The standard says `numeric_value`; flattened copies say `value`.
@@ -93,7 +110,31 @@ class MimicMeds:
                 f"The MEDS files in {self.files[0].parent} show no ICU stay. It takes the codes "
                 "ICU_ADMISSION//UNIT or MIMIC_IV_Transfer/UNIT to find them."
             )
+        if self.statics:
+            _meds_statics(db)
         return _unread_codes(db, value) + _match_to_stays(db, self.newborns)
+
+
+def _capped(age: str) -> str:
+    return f"if({age} > {OLDEST}, {OLDEST}, {age})"
+
+
+def _meds_statics(db: duckdb.DuckDBPyConnection) -> None:
+    """A stay ends in death if the first discharge from hospital after its start says so."""
+    db.execute(f"""
+        CREATE TABLE people AS
+        SELECT subject_id AS person, min(time) FILTER (code = 'MEDS_BIRTH') AS born,
+            max(right(code, 1)) FILTER (code != 'MEDS_BIRTH') AS sex
+        FROM meds WHERE regexp_matches(code, '^(MEDS_BIRTH$|GENDER//|MIMIC_IV_Gender/)') GROUP BY 1;
+        CREATE TABLE discharges AS
+        SELECT subject_id AS person, time, ends_with(code, '/DIED')::INT AS died
+        FROM meds WHERE regexp_matches(code, '^(HOSPITAL_DISCHARGE|MIMIC_IV_Discharge_Location)/');
+        CREATE TABLE statics AS
+        SELECT id, {_capped("date_sub('year', born, intime)")} AS age, sex,
+            regexp_replace(unit, '^[A-Za-z_]+/+', '') AS unit, died
+        FROM admissions LEFT JOIN people USING (person) ASOF LEFT JOIN discharges
+        ON admissions.person = discharges.person AND intime <= discharges.time
+    """)
 
 
 def _unread_codes(db: duckdb.DuckDBPyConnection, value: str) -> list[str]:

@@ -10,6 +10,7 @@ import duckdb
 import pyarrow as pa
 from pyarrow import csv
 
+from riskdiff.data.clinical.scan import scan_csv
 from riskdiff.errors import InputError
 
 COLUMNS = ["id", "clock", "item", "value"]
@@ -18,14 +19,16 @@ COLUMNS = ["id", "clock", "item", "value"]
 @dataclass(frozen=True)
 class Challenge2012:
     archive: Path
+    outcomes: Path | None = None
+    """With this file, the stays get their attributes."""
 
     @property
     def files(self) -> list[Path]:
-        return [self.archive]
+        return [self.archive, *filter(None, [self.outcomes])]
 
     def attach(self, db: duckdb.DuckDBPyConnection) -> None:
         try:
-            db.register("records", self._records())
+            db.register("records", self.records())
         except (tarfile.TarError, zlib.error, EOFError, pa.ArrowInvalid) as error:
             raise InputError(
                 f"{self.archive} is not a whole archive of the 2012 challenge ({error}). "
@@ -42,8 +45,24 @@ class Challenge2012:
                 item, try_cast(value AS DOUBLE) AS value, 0::FLOAT AS value_err, false AS flagged
             FROM records
         """)
+        if self.outcomes:
+            scan_csv(db, "outcomes", self.outcomes)
+            # The challenge writes -1 for "unknown", and some heights in metres or inches.
+            db.execute("""
+                CREATE TABLE statics AS SELECT
+                    id,
+                    max(value) FILTER (item = 'Age' AND value >= 0)::INT AS age,
+                    ['F', 'M'][1 + max(value) FILTER (item = 'Gender' AND value >= 0)::INT] AS sex,
+                    max(value) FILTER (item = 'Height' AND value BETWEEN 100 AND 230) AS height,
+                    max(value) FILTER (item = 'Weight' AND value BETWEEN 20 AND 350) AS weight,
+                    ['CCU', 'CSRU', 'MICU', 'SICU'][max(value) FILTER (item = 'ICUType')::INT]
+                        AS unit,
+                    max("In-hospital_death"::INT) AS died
+                FROM readings LEFT JOIN outcomes ON id = RecordID::BIGINT
+                WHERE time = 0 GROUP BY id
+            """)
 
-    def _records(self) -> pa.Table:
+    def records(self) -> pa.Table:
         """Join the stays' files, with the file's name before each line."""
         lines = io.BytesIO()
         with tarfile.open(self.archive) as archive:

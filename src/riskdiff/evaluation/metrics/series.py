@@ -10,6 +10,7 @@ from scipy.stats import wasserstein_distance
 from torch import Tensor
 
 from riskdiff.evaluation.metrics.detector import DetectorAUC
+from riskdiff.evaluation.metrics.records import on_grid
 from riskdiff.observation.batch import Batch, Layout
 
 MAX_SERIES = 2000
@@ -44,10 +45,8 @@ def series_metrics(generated: Tensor, reference: Batch, layout: Layout) -> dict[
 def through_gaps(generated: Tensor, real: Batch, layout: Layout) -> tuple[MaskedArray, MaskedArray]:
     """Return as many series of each kind, (series, variables, steps), with the real ones' gaps."""
     count = min(len(generated), real.rows, MAX_SERIES)
-    made, read, gaps = (
-        cells[:count].unflatten(1, layout.shape).numpy() for cells in (generated, real.x, real.gaps)
-    )
-    return MaskedArray(made, gaps, float), MaskedArray(read, gaps, float)
+    real = real.take(slice(count))
+    return on_grid(Batch(generated[:count], real.risk), layout), on_grid(real, layout)
 
 
 def autocorrelation(series: MaskedArray) -> MaskedArray:

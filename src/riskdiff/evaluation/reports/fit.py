@@ -22,13 +22,16 @@ from riskdiff.evaluation.reports.style import (
     data_uri,
     plain_text,
 )
+from riskdiff.observation import Batch
 
 REAL_PER_SAMPLE = 4
 
 
 @plain_text()
-def fit_report(generated: Tensor, data: OwnData) -> tuple[str, list[str]]:
-    """Return the page, and what the user must be warned of."""
+def fit_report(
+    generated: Tensor, data: OwnData, measured: Batch | None = None
+) -> tuple[str, list[str]]:
+    """Return the page, and what the user must be warned of. `measured` samples have own gaps."""
     codec, splits = data.codec, data.splits
     learnt = splits.train.join(splits.validation)
     learnt = learnt.take(torch.randperm(learnt.rows))
@@ -54,6 +57,9 @@ def fit_report(generated: Tensor, data: OwnData) -> tuple[str, list[str]]:
         over_time = series_metrics(valid, learnt, codec.layout)
         figures["autocorrelation"] = series.autocorrelations(valid, learnt, data)
         figures["trajectories"] = series.trajectories(valid, None, data)
+        over_time |= series.record_scores(valid, measured, None, learnt, data)
+        if measured is not None:
+            figures["gaps"] = series.gap_pattern(measured, learnt, data)
     page = render(
         "fit.html",
         data=data,

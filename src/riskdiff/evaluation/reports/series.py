@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,13 @@ from torch import Tensor
 
 from riskdiff.columns.schema import Name
 from riskdiff.data.base import RiskData
+from riskdiff.evaluation.metrics.records import (
+    Outcome,
+    gap_metrics,
+    lengths,
+    on_grid,
+    outcome_auroc,
+)
 from riskdiff.evaluation.metrics.series import MAX_SERIES, autocorrelation, through_gaps
 from riskdiff.evaluation.reports.marginals import marginals
 from riskdiff.evaluation.reports.style import GENERATED, REAL, TRAINING, canvas, plain_text, save
@@ -23,7 +31,9 @@ TRAJECTORIES = 5
 
 
 @plain_text()
-def series_figures(generated: Tensor, data: RiskData, folder: Path) -> None:
+def series_figures(
+    generated: Tensor, data: RiskData, folder: Path, measured: Batch | None = None
+) -> None:
     real = data.splits.reference.take(slice(min(len(generated), MAX_SERIES)))
     shown = None if data.private else real
     save(trajectories(generated, shown, data), folder / "trajectories.png")
@@ -35,18 +45,59 @@ def series_figures(generated: Tensor, data: RiskData, folder: Path) -> None:
     save(marginals(next(tables), next(tables)), folder / "readings.png")
     if shown is not None:
         save(gp_band(shown, data), folder / "gp_band.png")
+    if measured is not None:
+        save(gap_pattern(measured, data.splits.reference, data), folder / "gaps.png")
+
+
+def record_scores(
+    complete: Tensor, measured: Batch | None, train: Batch | None, real: Batch, data: RiskData
+) -> dict[str, float]:
+    """Score the gaps and the outcome. Without `train`, the floor is cross-validated on `real`."""
+    codec: Any = data.splits.codec
+    scores = {} if measured is None else gap_metrics(measured, real, codec.layout)
+    if data.outcome is not None:
+        cell = codec.spans[data.outcome].start
+        known = real.x[~real.gaps[:, cell], cell]
+        outcome = Outcome(cell, known.mode().values.item() if len(known) else 0.0)
+        if measured is None:
+            gaps = (train or real).risk
+            measured = Batch(complete, gaps[torch.arange(len(complete)) % len(gaps)])
+        for name, learn in (("outcome_auroc", measured), ("floor_outcome_auroc", train)):
+            scores[name] = outcome_auroc(learn, real, codec.layout, outcome)
+    return {name: score for name, score in scores.items() if not math.isnan(score)}
+
+
+def gap_pattern(measured: Batch, real: Batch, data: RiskData) -> Figure:
+    """How often each signal is read, when there are readings, and how long the records last."""
+    figure, ((often, when, ends),) = canvas(1, 3, size=(3.3, 2.7))
+    sets = {
+        label: (colour, ~np.ma.getmaskarray(on_grid(rows, data.splits.codec.layout)))
+        for label, colour, rows in (("real", REAL, real), ("generated", GENERATED, measured))
+    }
+    counts = [seen.sum(axis=2).mean(axis=0) for _, seen in sets.values()]
+    often.loglog(*counts, "o", color=GENERATED, ms=3.5)
+    often.axline((1, 1), (2, 2), color=REAL, lw=0.8)
+    often.set(title="Readings of each signal", xlabel="in a real record", ylabel="in a sample")
+    for label, (colour, seen) in sets.items():
+        going = (lengths(seen)[:, None] > np.arange(seen.shape[2])).mean(axis=0)
+        when.plot(data.step_times, seen.sum(axis=1).mean(axis=0), color=colour, label=label)
+        ends.plot(data.step_times, going, color=colour, label=label)
+    when.set(title="Readings in a step", xlabel=data.step_unit, ylim=(0, None))
+    ends.set(title="Share of records not yet ended", xlabel=data.step_unit, ylim=(0, 1.03))
+    ends.legend(loc="lower left")
+    return figure
 
 
 def gp_band(real: Batch, data: RiskData) -> Figure:
     """The paper's Figure 1, for a series with a typical number of readings of every variable."""
-    read = ~real.gaps.unflatten(1, data.splits.codec.layout.shape)
+    read = torch.from_numpy(~np.ma.getmaskarray(on_grid(real, data.splits.codec.layout)))
     present = read.any(2).sum(1)
     candidates = torch.where(present == present.max())[0]
     stay = real.take(candidates[read[candidates].sum((1, 2)).median(0).indices][None])
     x, risk = data.impute(stay)
     bands = data.courses(Batch.exact(torch.cat([x - 1.96 * risk, x, x + 1.96 * risk])), False)
     readings = data.courses(stay)
-    figure, panels = _panels(readings, "hour")
+    figure, panels = _panels(readings, data.step_unit)
     for name, ax in panels.items():
         low, mean, high = bands[name]
         ax.fill_between(
@@ -71,18 +122,21 @@ def trajectories(generated: Tensor, real: Batch | None, data: RiskData) -> Figur
             for values in series[name]:
                 read, marker = ~np.isnan(values), "." * (title == "real")
                 ax.plot(data.step_times[read], values[read], marker=marker, lw=0.9, ms=4)
-            ax.set(xlim=(0, data.step_times[-1] or 1), title=title * (name == names[0]))
-    figure.supxlabel("hour", fontsize="medium")
+            ax.set(
+                xlim=(data.step_times[0], data.step_times[-1] or 1),
+                title=title * (name == names[0]),
+            )
+    figure.supxlabel(data.step_unit, fontsize="medium")
     return figure
 
 
 def autocorrelations(generated: Tensor, real: Batch, data: RiskData) -> Figure:
     made, read = map(autocorrelation, through_gaps(generated, real, data.splits.codec.layout))
-    lags = data.step_times[: made.shape[1]]
-    figure, panels = _panels(data.courses(real.take(slice(1))), "lag (hours)")
+    lags = data.step_times[: made.shape[1]] - data.step_times[0]
+    figure, panels = _panels(data.courses(real.take(slice(1))), f"lag ({data.step_unit})")
     for i, ax in enumerate(panels.values()):
         ax.plot(lags, read[i], "o-", color=REAL, ms=3, label="real")
-        ax.plot(lags, made[i], "o-", color=GENERATED, ms=3, label="generated, at the same hours")
+        ax.plot(lags, made[i], "o-", color=GENERATED, ms=3, label="generated, at the same steps")
         ax.set_ylim(min(0, ax.get_ylim()[0]), 1.05)
     figure.supylabel("autocorrelation", fontsize="medium")
     return _with_legend(figure)

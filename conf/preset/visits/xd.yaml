@@ -1,0 +1,3 @@
+# @package method
+defaults:
+  - /preset/series_xd@_here_

@@ -1,0 +1,172 @@
+"""How `posterior` trains on records. docs/series.md describes the model."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from riskdiff.methods.posterior import Posterior
+from riskdiff.models import GenerativeModel, RecordModel
+from riskdiff.models.records.history import Past
+from riskdiff.models.records.model import length_of
+from riskdiff.models.records.scores import Cells
+from riskdiff.observation import Batch
+from riskdiff.observation.kinds import nearest_gaussian, stated_noise
+
+READINGS_A_STEP, CELLS_A_STEP = 8_000, 60_000
+"""A step takes fewer records than `data.batch_size` if they would hold more than these."""
+MOST_FITTED_CELLS = 10_000_000
+STEPS_A_RECORD, LEAST_STEPS, MOST_STEPS = 0.6, 400, 2000
+QUESTIONS = 4
+"""So many times a step, for each record and kind of evidence, some attributes are predicted."""
+
+
+class RecordPosterior(Posterior):
+    """Each network maximises the likelihood of the readings as they were observed."""
+
+    model: RecordModel  # type: ignore[assignment]
+    records_a_step, records = 32, 1000
+
+    def make_model(self, inputs: int = 3, outputs: int = 1, **arguments: Any) -> GenerativeModel:
+        return RecordModel(**arguments, width=self.discrete_width)
+
+    def default_steps(self, rows: int) -> int:
+        return min(max(round(STEPS_A_RECORD * rows), LEAST_STEPS), MOST_STEPS)
+
+    @torch.no_grad()
+    def prepare(self, rows: Batch) -> Batch:
+        model, cells = self.model, self.layout.cells
+        some = rows.take(torch.randperm(rows.rows)[: MOST_FITTED_CELLS // cells + 1])
+        signals, attributes = model.parts(_spread_limits(some))
+        attributes = _with_length(attributes, signals)
+        columns = [*map(Batch, signals.x.unbind(2), signals.risk.unbind(2))]
+        columns += map(Batch, attributes.x.T, attributes.risk.T)
+        points = [[point[0] for point in column.points] for column in self.layout.tokens]
+        for i, (column, values) in enumerate(zip(columns, [*points, []], strict=True)):
+            read = column.take(~column.gaps)
+            model.scores.fit(i, read.x, read.risk == 0, torch.tensor(values))
+        model.attributes.components.fit(model.scores, model.signals)
+        model.attributes.gap_logits.copy_(
+            attributes.gaps.float().mean(dim=0).logit().clamp(-30, 30)
+        )
+        for network in (model.generator, model.smoother):
+            network.head.components.fit(model.scores, 0)
+        model.generator.pattern.fit(~signals.gaps, attributes.x[:, -1])
+        model.copula.fit(model.scores.view(*signals))
+
+        readings = (~signals.gaps).sum().item() / some.rows
+        fitting = min(READINGS_A_STEP / readings, CELLS_A_STEP / cells)
+        self.records, self.records_a_step = rows.rows, int(min(max(fitting, 2), 32))
+        self.prepared = True
+        return rows
+
+    def prepare_phases(self, rows: Batch, held_out: int) -> tuple[Batch, Batch]:
+        return rows.take(slice(rows.rows - held_out)), self.prepare(rows)
+
+    def loss(self, batch: Batch) -> Tensor:
+        losses = self.losses(batch.take(slice(self.records_a_step)))
+        prior = self.model.attributes.penalty() / (self.records * self.model.attributes.count)
+        return sum(losses.values()) + prior
+
+    def validation_loss(self, rows: Batch) -> Tensor:
+        """The sum of the networks' negative log-likelihoods, each for one cell."""
+        was_training, _ = self.training, self.eval()
+        losses = [torch.stack([*self.losses(part).values()]).sum() for part in rows.chunks(32)]
+        self.train(was_training)
+        return torch.stack(losses).mean()
+
+    def losses(self, rows: Batch) -> dict[str, Tensor]:
+        model, scores = self.model, self.model.scores
+        signals, attributes = model.parts(rows)
+        places = (~signals.gaps).nonzero()
+        count = max(len(places), 1)
+        at = places[torch.randperm(len(places))[: 2 * READINGS_A_STEP].sort().values].unbind(1)
+
+        shown = self._thinned(signals)
+        past, stated = model.smoother.earlier(shown), model.view(attributes)
+        some = stated.only(_shown(stated.seen, none=0.3, every=0.4))
+        law, _ = model.smoother(model.smoother.read(shown, past, model.attributes.embed(some)), at)
+        losses = {
+            "smoother": -scores.log_likelihood(law, signals.take(at), at[2]).mean(),
+            "attributes": self._attribute_loss(_with_length(attributes, signals), shown, past),
+        }
+
+        # The generator writes clean readings, so it learns from draws of the noisy ones.
+        if (noisy := (rows.risk > 0) & ~rows.gaps).any():
+            with torch.no_grad():
+                signals, attributes = model.parts(rows.fixed(noisy, model.complete(rows, False)))
+        attributes = _with_length(attributes, signals)
+        given = model.attributes.embed(model.view(attributes), attributes.gaps)
+        surprise, law = model.generator(scores.view(*signals), given, attributes.x[:, -1], at)
+        losses["pattern"] = surprise.sum() / count
+        losses["generator"] = -scores.log_likelihood(law, signals.take(at), at[2]).mean()
+        return losses
+
+    def _attribute_loss(self, attributes: Batch, signals: Cells, past: Past) -> Tensor:
+        """Ask with no readings, with the whole record and its length, and with its first visits.
+
+        All visits count alike, so a record that stops early is not taken for one that has ended.
+        """
+        model, third = self.model, QUESTIONS * attributes.rows
+        each_row = torch.arange(third, device=self.device) % attributes.rows
+        later = torch.linspace(1, 4, model.steps, device=self.device)
+        visit = torch.multinomial((signals.seen.any(dim=2) * later + 1e-9).flatten(), third, True)
+        row = torch.cat([each_row, each_row, visit // model.steps])
+        steps = torch.cat([0 * visit, length_of(signals.seen)[each_row], visit % model.steps + 1])
+        asked, kind = attributes.take(row), torch.arange(len(row), device=self.device) // third
+        is_length = torch.arange(asked.x.shape[1], device=self.device) == self.layout.attributes
+        whole, begun = kind[:, None] == 1, kind[:, None] == 2
+        shown = _shown(asked.gaps, none=0.15, every=0) | whole & _shown(asked.gaps, 0, 0)
+        shown = torch.where(is_length, whole, shown)
+        embedded = model.attributes.embed(
+            model.view(asked).only(shown), asked.gaps & shown & ~begun
+        )
+        at = (~shown & ~(begun & is_length)).nonzero(as_tuple=True)
+        law, gap = model.attributes(embedded, model.evidence(past, row, steps), at)
+        known, each = ~asked.gaps[at], asked.take(at)
+        logs = model.scores.log_likelihood(
+            law.take(known), each.take(known), at[1][known] + model.signals
+        )
+        gaps = binary_cross_entropy_with_logits(gap, (~known).float(), reduction="sum")
+        return (gaps - logs.sum()) / len(gap)
+
+    def _thinned(self, signals: Batch) -> Cells:
+        """Practise what `denoise` meets: gaps of each shape, an unknown future, and error bars."""
+        x, risk = signals
+        (records, steps, count), device = x.shape, x.device
+
+        def sometimes(share: float, most: float) -> Tensor:
+            """A number up to `most` for this share of the records, and 0 for the others."""
+            chance, size = torch.rand(2, records, 1, 1, device=device)
+            return (chance < share) * most * size
+
+        hidden = torch.rand_like(x) < sometimes(0.9, 0.2) + sometimes(0.05, 1)
+        hidden |= torch.rand(records, steps, 1, device=device) < sometimes(0.2, 0.9)
+        hidden |= torch.rand(records, 1, count, device=device) < sometimes(0.2, 0.5)
+        cut = (1 - sometimes(0.2, 1)) * length_of(~signals.gaps)[:, None, None]
+        hidden |= torch.arange(steps, device=device)[:, None] >= cut
+        numbers = torch.tensor([c.is_number for c in self.layout.tokens[:count]], device=device)
+        added = sometimes(0.1, 1) * torch.rand(records, 1, count, device=device) * numbers
+        added = added * (risk == 0) * (torch.rand_like(x) > sometimes(0.5, 1))
+        x = x + added * self.noise.sample(x.shape).to(x)
+        return self.model.scores.view(x, (risk + added).masked_fill(hidden, torch.inf))
+
+
+def _shown(like: Tensor, none: float, every: float) -> Tensor:
+    """Choose a random share of each row's cells: in some rows none, and in some all."""
+    share = (torch.rand(len(like), 1, device=like.device) - none) / (1 - none - every)
+    return torch.rand(like.shape, device=like.device) < share
+
+
+def _with_length(attributes: Batch, signals: Batch) -> Batch:
+    is_length = torch.zeros_like(attributes.gaps)
+    is_length[:, -1] = True
+    return attributes.fixed(is_length, length_of(~signals.gaps)[:, None].float())
+
+
+def _spread_limits(rows: Batch) -> Batch:
+    """Return plain rows, in which a limit is a value anywhere in its likely range."""
+    x, risk = nearest_gaussian(rows)
+    reach = (risk * 3**0.5).where(risk.isfinite() & ~stated_noise(rows), 0)
+    return Batch(x + reach * (2 * torch.rand_like(x) - 1), risk)

@@ -1,0 +1,67 @@
+"""Coders that give a signal or an attribute one cell, whatever its kind."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskdiff.columns import limits
+from riskdiff.columns.categories import CategoryCoder
+from riskdiff.columns.codec import Coder
+from riskdiff.columns.measures import NumberCoder
+from riskdiff.columns.scale import Scale
+from riskdiff.columns.schema import Column, Name
+from riskdiff.observation.tokens import Tokens
+from riskdiff.tables.codec import CODERS
+from riskdiff.tables.structured import with_tokens
+
+
+class LevelCoder(CategoryCoder):
+    """A level's cell is its position among the levels, scaled to lie from −1 to 1."""
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        return np.linspace(-1, 1, len(self.levels))[:, None]
+
+    def decode(self, x: np.ndarray) -> np.ndarray:
+        return ((x[:, 0].clip(-1, 1) + 1) / 2 * (len(self.levels) - 1)).round()
+
+
+def signal_coder(name: Name, reader: Coder | None, events: pd.DataFrame) -> Coder:
+    """Learn a signal's scale and atoms from its events. Without a `reader`, it is a number."""
+    values, risks = events[["value", "value_err"]].to_numpy(float).T
+    if isinstance(reader, CategoryCoder):
+        return in_one_cell(reader, values, risks)
+    if "side" in events and (side := events["side"].to_numpy()).any():
+        measured = Scale.of_signal(values if side.all() else values[side == 0])
+        values = measured.round(limits.stand_ins(values, side)[0])
+    column, dtype = (reader.column, reader.dtype) if reader else (Column(name, "real"), "float64")
+    scale = Scale.of_signal(values).within(column.min, column.max)
+    scale = replace(scale, decimals=0) if column.kind == "integer" else scale
+    return in_one_cell(NumberCoder(column, dtype, scale), values, risks)
+
+
+def in_one_cell(coder: Coder, values: np.ndarray, risks: np.ndarray) -> Coder:
+    if isinstance(coder, CategoryCoder):
+        return LevelCoder.from_state(coder.column, coder.state())
+    return replace(with_tokens(coder, values, risks, bins=1), edges=None)
+
+
+def tokens_of(coder: Coder, cell: int) -> Tokens:
+    """List a column's values if it has few."""
+    if isinstance(coder, CategoryCoder):
+        return Tokens(cell, tuple(map(tuple, coder.codes.tolist())), is_number=False)
+    points = coder.scale.encode(np.array(coder.grid or [])).tolist()
+    return Tokens(cell, tuple((point,) for point in points))
+
+
+def state_of(coder: Coder) -> list[Any]:
+    return [coder.column.name, coder.column.entry(), coder.state()]
+
+
+def from_state(name: str | int, entry: dict[str, Any], state: dict[str, Any]) -> Coder:
+    column = Column.from_entry(name, entry)
+    kind = CODERS[column.kind]
+    return (LevelCoder if kind is CategoryCoder else kind).from_state(column, state)

@@ -1,0 +1,188 @@
+"""Whole records through the Python interface and the commands."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import riskdiff
+from riskdiff import InputError
+from riskdiff.cli import main
+from riskdiff.data.series import EventsData
+
+SMALL = ["method.discrete_width=16", "data.validation=0"]
+TINY = [*SMALL, "trainer.max_steps=2"]
+WIDE = {"series": True, "id": "patient", "time": "day"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_report():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("riskdiff.api.fitting._report", lambda pieces: (None, []))
+        yield
+
+
+@pytest.fixture(scope="module")
+def visits():
+    """Those who die have a higher marker and leave after three visits. Only one arm gets a dose."""
+    rng, count = np.random.default_rng(0), 400
+    died, treated = rng.random((2, count, 1)) < np.array([0.3, 0.5])[:, None, None]
+    marker = 10 + 4 * died + rng.normal(size=(count, 1)) + 0.3 * rng.normal(size=(count, 6))
+    columns = {
+        "patient": np.array([f"p{i:03}" for i in range(count)])[:, None],
+        "day": 30 * np.arange(6),
+        "arm": np.where(treated, "drug", "placebo"),
+        "marker": marker.round(1),
+        "dose": treated * (np.arange(6) > 0) * rng.choice([5, 10], (count, 1)),
+        "pain": np.array(["none", "mild", "bad"])[rng.choice(3, (count, 6), p=[0.6, 0.3, 0.1])],
+        "died": died.astype(int),
+    }
+    frame = pd.DataFrame({k: np.broadcast_to(v, (count, 6)).ravel() for k, v in columns.items()})
+    return frame[(frame["died"] == 0) | (frame["day"] < 90)]
+
+
+@pytest.fixture(scope="module")
+def model(visits):
+    return riskdiff.fit(visits, overrides=[*SMALL, "trainer.max_steps=250"], **WIDE)
+
+
+@pytest.fixture(scope="module")
+def events(visits):
+    some = visits[visits["patient"] < "p040"].rename(columns={"patient": "id"})
+    long = some.assign(time=some["day"] // 30).melt(["id", "time"], ["marker", "dose", "pain"])
+    return long, some.drop_duplicates("id")[["id", "arm", "died", "marker"]]
+
+
+def test_samples_are_visits_that_keep_attributes_ends_levels_and_doses(model, visits):
+    made = model.sample(600, gaps=True)
+    assert made.dtypes[1:].equals(visits.dtypes[1:])
+    patients = made.groupby("patient")
+    assert len(patients) == 600 and (patients[["arm", "died"]].nunique() == 1).all(axis=None)
+    by_outcome = patients.agg({"died": "first", "day": "max", "marker": "mean"}).groupby("died")
+    assert by_outcome.size()[1] / 600 == pytest.approx(0.3, abs=0.07)
+    assert by_outcome["day"].median().tolist() == [150, 60]
+    assert by_outcome["marker"].mean().tolist() == pytest.approx([10, 14], abs=0.7)
+    assert set(made["dose"]) == {0, 5, 10}
+    assert (made.query("arm == 'placebo'")["dose"] == 0).mean() > 0.95
+    assert made["pain"].value_counts(normalize=True).tolist() == pytest.approx(
+        [0.6, 0.3, 0.1], abs=0.05
+    )
+
+
+def test_a_given_outcome_shapes_complete_samples(model):
+    made, statics = model.sample(100, {"died": 1, "arm": "drug"}, statics_out=True)
+    assert len(made) == 600 and made.notna().all(axis=None)
+    assert statics.drop(columns="patient").drop_duplicates().to_numpy().tolist() == [["drug", 1]]
+    assert made["marker"].mean() == pytest.approx(14, abs=0.8)
+    with pytest.raises(InputError, match="static attributes"):
+        model.sample(1, {"marker": 10})
+
+
+def test_first_visits_give_a_forecast_and_the_chance_of_an_outcome(model):
+    first = pd.DataFrame(
+        {"patient": ["well", "ill"], "day": 0, "marker": [9.5, 14.5], "arm": "drug"}
+    )
+    filled, statics = model.denoise(first, statics_out=True)
+    well, ill = statics["died"]
+    assert well < 0.15 and ill > 0.7 and statics["arm_p_drug"].tolist() == [1, 1]
+    assert filled.query("day == 0")["marker"].tolist() == [9.5, 14.5]
+    forecast = filled.query("day == 30")
+    assert forecast["marker"].tolist() == pytest.approx([9.5, 14.5], abs=0.8)
+    assert forecast["marker_err"].between(0.2, 1.3).all()
+
+
+def test_a_vague_reading_and_a_limit_give_way_to_their_neighbours(model):
+    marker = ["10", "10", "12", "10", "<10.1", "10"]
+    rows = {
+        "patient": 1,
+        "day": 30 * np.arange(6),
+        "marker": marker,
+        "marker_err": [0, 0, 3, 0, 0, 0],
+    }
+    draws = model.denoise(pd.DataFrame(rows), draws=50).groupby("day")["marker"]
+    assert draws.mean()[60] == pytest.approx(10, abs=0.5)
+    assert draws.max()[120] < 10.1 and draws.median()[120] > 9.3
+
+
+def test_the_commands_keep_a_long_file_and_its_statics_apart(events, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, frame in zip(("events.csv", "statics.csv"), events, strict=True):
+        frame.to_csv(name, index=False)
+    fit = "fit events.csv --series --length 6 --statics statics.csv --blunders --out model"
+    assert main([*fit.split(), "data.variables=[marker,pain]", *TINY]) == 0
+    assert "--step 1 --length 6" in capsys.readouterr().out
+    sample = "sample model -n 7 --gaps --given marker=9:11 --out e.parquet --statics-out s.csv"
+    assert main(sample.split()) == 0
+    made, statics = pd.read_parquet("e.parquet"), pd.read_csv("s.csv")
+    assert list(made) == ["id", "time", "variable", "value"] and list(statics) == list(events[1])
+    assert set(made.query("variable == 'pain'")["value"]) <= {"none", "mild", "bad"}
+    assert len(statics) == 7 and statics["marker"].between(9, 11).all()
+
+    events[1].assign(died=None).to_csv("known.csv", index=False)
+    denoise = "denoise model events.csv --statics known.csv --draws 2 --out d.csv --statics-out"
+    assert main([*denoise.split(), "known.csv"]) == 1
+    assert main([*denoise.split(), "s.csv"]) == 0
+    drawn = pd.read_csv("s.csv")
+    assert len(drawn.merge(events[1][["id", "arm", "marker"]])) == 80 and set(drawn["died"]) == {
+        0,
+        1,
+    }
+
+
+def test_dates_count_from_each_first_visit_and_come_back_as_dates(visits, tmp_path):
+    start = pd.Timestamp("2020-01-20") + pd.to_timedelta(visits["patient"].str[1:].astype(int), "D")
+    dated = visits.assign(day=(start + pd.to_timedelta(visits["day"], "D")).dt.strftime("%d/%m/%Y"))
+    riskdiff.fit(dated, overrides=TINY, **WIDE).save(tmp_path / "model")
+    model = riskdiff.load(tmp_path / "model")
+    days = pd.to_datetime(model.sample(2)["day"], format="%d/%m/%Y")
+    assert days.diff().dt.days[1:6].tolist() == [30] * 5 and days.dt.year.between(2020, 2021).all()
+    own = dated[dated["patient"] == "p011"]
+    assert len(model.denoise(own, draws=1).merge(own)) == len(own)
+
+
+@pytest.mark.parametrize(
+    ("times", "options", "grid"),
+    [
+        ([0, 2, 4, 8, 16], {}, (0, 2, 9)),
+        ([1990, 1991, 1995], {}, (1990, 1, 6)),
+        ([-14, 0, 28], {}, (-14, 14, 4)),
+        ([0, 0.25, 0.75], {}, (0, 0.25, 4)),
+        ([0, 200, 395], {"step": 90}, (0, 90, 5)),
+        ([0, 200, 395], {"length": 4}, (0, 100, 4)),
+        ([0, 200, 395], {"step": 90, "length": 40}, (0, 90, 40)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The grid")
+def test_a_wide_file_gets_a_grid_that_suits_its_times(times, options, grid):
+    frame = pd.DataFrame(
+        [(i, t, i + t) for i in range(30) for t in times], columns=["ID", "Time", "x"]
+    )
+    clock = EventsData(frame=frame, **{"hours": None, "step": None} | options).codec.clock
+    assert (clock.start, clock.step, clock.steps) == grid
+
+
+@pytest.mark.parametrize(("factor", "cause"), [(60, "minutes"), (1 / 24, "days")])
+def test_times_in_another_unit_get_their_likely_cause(events, factor, cause):
+    long = events[0].query("variable == 'marker'")
+    with pytest.warns(UserWarning, match=cause):
+        riskdiff.fit(long.assign(time=long["time"] * factor), series=True, dry_run=True)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda statics: pd.concat([statics, statics[:1]]), "two rows"),
+        (lambda statics: statics.assign(id=range(40)), "Spell them alike"),
+        (lambda statics: statics.drop(columns="id"), "Statics need exactly one column named 'id'"),
+    ],
+)
+def test_statics_that_do_not_fit_the_series_are_refused(events, change, message):
+    long = events[0].query("variable == 'marker'")
+    with pytest.raises(InputError, match=message):
+        riskdiff.fit(long, series=True, length=6, statics=change(events[1]), dry_run=True)
+
+
+def test_other_methods_take_attributes_or_say_that_they_cannot(visits):
+    xd = ["method=xd", "method.max_components=1", "method.iterations=1"]
+    assert list(riskdiff.fit(visits, overrides=xd, **WIDE).sample(2)) == list(visits)
+    with pytest.raises(InputError, match="no static attributes"):
+        riskdiff.fit(visits, overrides=["method=standard"], **WIDE)
