@@ -93,6 +93,9 @@ class Method(LightningModule, ABC):
         return getattr(self.model, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name == "_current_fx_name":  # Lightning sets it fifty times a step.
+            vars(self)[name] = value
+            return
         model = vars(self).get("_modules", {}).get("model")
         if model is not None and (name in model._modules or name in model._buffers):
             setattr(model, name, value)

@@ -8,7 +8,7 @@ import threading
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from lightning.pytorch.plugins.environments import (
     SLURMEnvironment,
     TorchElasticEnvironment,
 )
+from lightning.pytorch.profilers import PassThroughProfiler
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
@@ -82,6 +83,7 @@ def make_trainer(
         "enable_checkpointing": any(isinstance(each, Checkpoint) for each in callbacks),
         "enable_model_summary": False,
         "enable_progress_bar": False,
+        "profiler": NoProfiler(),
     }
     if not options.get("check_val_every_n_epoch"):
         steps = twentieth(options.get("max_steps", -1))
@@ -150,6 +152,13 @@ def exit_with_parent() -> None:
             os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+class NoProfiler(PassThroughProfiler):
+    """Lightning's default times nothing either, but starts fifty generators a step to do so."""
+
+    def profile(self, action_name: str) -> Any:
+        return nullcontext()
 
 
 class SpawnedDDP(DDPStrategy):
