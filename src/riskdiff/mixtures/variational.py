@@ -77,6 +77,7 @@ class VariationalMixture(nn.Module):
         self.leaning = Uncertain(components, cells, pooled=(0, 1))
         self.register_buffer("usual_damage", torch.zeros(cells))
         self.register_buffer("damage_spread", torch.ones(cells))
+        self.doubt = DOUBT
         self.batch = max(64, min(256, 2**21 // (cells * factors**2) * 8))
         self.requires_grad_(False)
         self._unfitted = deepcopy(self.state_dict())
@@ -95,7 +96,7 @@ class VariationalMixture(nn.Module):
     def predictive(self, risk: Tensor) -> FactorAnalysers:
         """Return one mixture of several draws, which are the same at every call."""
         with seeded("predictive"):
-            draws = [self(risk, DOUBT) for _ in range(PREDICTIVE_DRAWS)]
+            draws = [self(risk, self.doubt) for _ in range(PREDICTIVE_DRAWS)]
         joined = FactorAnalysers(*map(torch.cat, zip(*draws, strict=True)))
         return joined._replace(log_weight=joined.log_weight - math.log(PREDICTIVE_DRAWS))
 
@@ -112,7 +113,7 @@ class VariationalMixture(nn.Module):
         for first in range(0, rows.rows, self.batch):
             at = slice(first, first + self.batch)
             part = rows.take(at)
-            mixture = self(part.risk, DOUBT)
+            mixture = self(part.risk, self.doubt)
             state = gibbs.run(mixture, part, noise, None if start is None else start[at])
             seen.x[at], seen.risk[at], clean[at] = *state.seen, state.clean
         return seen.fixed(correlated(rows), clean), clean

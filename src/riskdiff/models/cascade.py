@@ -77,7 +77,9 @@ class Cascade(GenerativeModel):
     def new_member(self) -> "Cascade":
         """A member has no continuous stage. Its mixture, which is quick to refit, fills gaps."""
         left_out = {id(self.continuous): None, id(self.gap_model): None}
-        return deepcopy(self, left_out | {id(self.members): nn.ModuleList()})
+        member = deepcopy(self, left_out | {id(self.members): nn.ModuleList()})
+        member.mixture.doubt = 0  # The members' differences take its place.
+        return member
 
     def as_mixture(self, sampler: Sampler) -> Callable[[Tensor], FactorAnalysers]:
         return self.mixture.predictive
