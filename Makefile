@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS := commands step sampler peers gp extraction sweep scaling
 
-.PHONY: install lint test demo bench
+.PHONY: install lint test clusters demo bench
 
 install: .venv/installed
 
@@ -19,6 +19,14 @@ lint: install
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
+
+# As root, with slurm-wlm installed. The namespaces hold loopback alone, and end every daemon.
+# SLURM resolves no address at all on a machine whose only one is 127.0.0.1.
+clusters: install
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[ray]'
+	unshare --net --pid --fork --kill-child --mount-proc \
+		sh -c 'ip link set lo up && ip address add 127.0.0.2/8 dev lo && exec "$$@"' - \
+		$(BIN)/pytest tests/sweep/clusters.py
 
 demo: install
 	$(BIN)/riskdiff train -m experiment=demo

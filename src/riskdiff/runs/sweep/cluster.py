@@ -1,5 +1,6 @@
 """Hands jobs to one of Hydra's own launchers, such as submitit's for SLURM, or Ray's."""
 
+import logging
 import os
 import pickle
 import re
@@ -20,6 +21,7 @@ from omegaconf import DictConfig, open_dict
 from riskdiff.errors import InputError, RiskdiffError
 from riskdiff.runs.config.mistakes import explained
 from riskdiff.runs.sweep.job import Job
+from riskdiff.runs.sweep.local import run_apart
 from riskdiff.runs.sweep.plan import Sweep
 
 
@@ -52,16 +54,19 @@ def launch_through_hydra(sweep: Sweep, missing: Sequence[Job]) -> Iterator[Job]:
     }
     for number, job in enumerate(missing):
         (tickets / str(number)).write_bytes(pickle.dumps((job, Path.cwd(), environment)))
+    # Launchers give up on all jobs when one's process dies. Only `basic`, for debuggers, lets it.
+    apart = settings.hydra.runtime.choices["hydra/launcher"] != "basic"
     with explained():
         launcher = Plugins.instance().instantiate_launcher(
             hydra_context=HydraContext(sweep.composer.loader, Callbacks()),
-            task_function=partial(_work, tickets),
+            task_function=partial(_work, tickets, apart),
             config=settings,
         )
     # Hydra composes a config for each job, makes a folder and enters it. `_work` needs none of it.
     quoted = QuotedString(folder, Quote.single).with_quotes()
     overrides = [f"hydra.sweep.dir={quoted}", "hydra.sweep.subdir=.", "hydra.job.chdir=false"]
     overrides += settings.hydra.overrides.task  # the experiment, which may choose the launcher
+    handlers, level = logging.root.handlers.copy(), logging.root.level
     try:
         returned = launcher.launch([overrides] * len(missing), initial_job_idx=0)
         for each in returned:
@@ -71,18 +76,23 @@ def launch_through_hydra(sweep: Sweep, missing: Sequence[Job]) -> Iterator[Job]:
             f"The launcher stopped waiting: {error}\n"
             "Jobs that it had submitted may go on. The same command does what is then missing."
         ) from error
+    finally:  # Hydra has put its own there, which would repeat each of our lines
+        logging.root.handlers = handlers
+        logging.root.setLevel(level)
     shutil.rmtree(tickets)
     yield from missing
 
 
-def _work(tickets: Path, _: DictConfig) -> None:
+def _work(tickets: Path, apart: bool, _: DictConfig) -> None:
     ticket = tickets / str(HydraConfig.get().job.num)
     if not ticket.exists():
         raise InputError(f"This node cannot see {tickets.parent}. It must be on a shared disk.")
     job, directory, environment = pickle.loads(ticket.read_bytes())
     os.chdir(directory)  # a Ray worker has that of its node's daemon, and its environment
     os.environ.update(environment)
+    if apart:
+        run_apart(job)
+    else:
+        from riskdiff.runs.sweep.run import run_in_sweep
 
-    from riskdiff.runs.sweep.run import run_in_sweep
-
-    run_in_sweep(job)
+        run_in_sweep(job)

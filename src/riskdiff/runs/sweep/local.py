@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.connection import wait
+from multiprocessing.context import ForkServerContext
 from multiprocessing.process import BaseProcess
 from typing import Any
 
@@ -19,8 +20,7 @@ from riskdiff.runs.sweep.plan import Sweep
 
 def launch_locally(sweep: Sweep, missing: Sequence[Job], at_once: int | None) -> Iterator[Job]:
     """Yield each job as it ends, however it ends."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(_slow_imports(missing))
+    context = _server(missing)
     trainers = [job.config["trainer"] for job in sweep.jobs]
     gpus = []
     if any(trainer["accelerator"] != "cpu" for trainer in trainers):
@@ -30,17 +30,29 @@ def launch_locally(sweep: Sweep, missing: Sequence[Job], at_once: int | None) ->
     # Shares are those of the whole sweep, so that a job's threads, and with them the last bits of
     # its sums, do not depend on how many jobs were left.
     devices = max(1 if job.again else job.config["trainer"]["devices"] for job in sweep.jobs)
-    free = divide(usable_cores(), gpus, jobs=len(sweep.jobs), devices=devices, at_once=at_once)
+    slots = divide(usable_cores(), gpus, jobs=len(sweep.jobs), devices=devices, at_once=at_once)
 
-    waiting = deque(missing)
-    running: dict[Any, tuple[BaseProcess, Job, Slot]] = {}
+    yield from _side_by_side(context, missing, slots)
+
+
+def run_apart(job: Job) -> None:
+    """Run a job on what a scheduler gave this process, which outlives the job's crash."""
+    for _ in _side_by_side(_server([job]), [job], [None]):
+        pass
+
+
+def _side_by_side(
+    context: ForkServerContext, jobs: Sequence[Job], slots: Sequence[Slot | None]
+) -> Iterator[Job]:
+    waiting, free = deque(jobs), list(slots)
+    running: dict[Any, tuple[BaseProcess, Job, Slot | None]] = {}
     try:
         while waiting or running:
             while waiting and free:
                 job, slot = waiting.popleft(), free.pop(0)
-                environment = os.environ | slot.environment
+                environment = os.environ | (slot.environment if slot else {})
                 process: BaseProcess = context.Process(
-                    target=_in_environment, args=(environment, _work, job, slot.threads)
+                    target=_in_environment, args=(environment, _work, job, slot and slot.threads)
                 )
                 process.start()
                 running[process.sentinel] = process, job, slot
@@ -58,13 +70,15 @@ def launch_locally(sweep: Sweep, missing: Sequence[Job], at_once: int | None) ->
             process.join()
 
 
-def _slow_imports(jobs: Sequence[Job]) -> list[str]:
+def _server(jobs: Sequence[Job]) -> ForkServerContext:
     targets = {
         current(job.config[group]["_target_"]) for job in jobs for group in ("data", "method")
     }
     modules = [name.rpartition(".")[0] for name in targets if name.startswith("riskdiff.")]
+    context = multiprocessing.get_context("forkserver")
     # The first optimiser of a process imports torch._dynamo, which takes over a second.
-    return ["riskdiff.runs.sweep.run", "torch._dynamo", *modules]
+    context.set_forkserver_preload(["riskdiff.runs.sweep.run", "torch._dynamo", *modules])
+    return context
 
 
 def _in_environment(environment: dict[str, str], function: Callable[..., Any], *args: Any) -> Any:
@@ -74,7 +88,7 @@ def _in_environment(environment: dict[str, str], function: Callable[..., Any], *
     return function(*args)
 
 
-def _work(job: Job, threads: int) -> None:
+def _work(job: Job, threads: int | None) -> None:
     import torch
     from threadpoolctl import threadpool_limits
 
@@ -83,8 +97,9 @@ def _work(job: Job, threads: int) -> None:
 
     gc.freeze()  # or the collector would walk, and so copy, all that the server imported
     exit_with_parent()
-    torch.set_num_threads(threads)
-    threadpool_limits(threads)
+    if threads:
+        torch.set_num_threads(threads)
+        threadpool_limits(threads)
     job.folder.mkdir(parents=True, exist_ok=True)
     with (job.folder / "log.txt").open("a") as log:
         os.dup2(log.fileno(), 1)
