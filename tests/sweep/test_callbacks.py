@@ -26,7 +26,7 @@ def test_a_run_stops_early_and_ends_on_its_best_weights(train):
 
     watch = "callbacks=[early_stopping,best_checkpoint,sample_metrics]"
     options = ["callbacks.early_stopping.patience=2", "+trainer.val_check_interval=10"]
-    options += ["callbacks.sample_metrics.every=20", "callbacks.sample_metrics.samples=20"]
+    options += ["callbacks.sample_metrics.every=10", "callbacks.sample_metrics.samples=20"]
     # 26 rows are soon learnt by heart.
     options += ["method=standard", "backbone.width=64", "trainer.max_steps=1500"]
     assert train(watch, *options, "logger=[tensorboard,csv]", "hydra.run.dir=one") == 0
@@ -35,6 +35,8 @@ def test_a_run_stops_early_and_ends_on_its_best_weights(train):
     assert found["best_step"] == losses.idxmin()
     assert found["val_loss"] == pytest.approx(losses.min())
     assert list(curve("val_sliced_wasserstein").index[:2]) == [10, 20]
+    distance = curve("val_sliced_wasserstein")
+    assert found["val_sliced_wasserstein"] == pytest.approx(distance[found["best_step"]])
     best = Standard.load_from_checkpoint("one/best.ckpt").model.state_dict()
     torch.testing.assert_close(riskdiff.load("one/model")._saved.model.state_dict(), best)
 

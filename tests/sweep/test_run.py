@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 import riskdiff
+from riskdiff.cli import main
 from riskdiff.runs.config.locator import CONF
 
 
@@ -73,6 +74,17 @@ def test_deleted_results_are_made_again_without_training(train):
     assert train("hydra.run.dir=one") == 0
     assert read("samples.csv") == first
     assert attempts().count(0) == 1
+
+
+def test_truncated_metrics_are_named_and_scored_again(train, capsys):
+    train("hydra.run.dir=one")
+    whole = read("metrics.json")
+    Path("one/metrics.json").write_text(whole[:20])
+    for command in (lambda: train("hydra.run.dir=one"), lambda: main(["report", "one"])):
+        assert command() == 1
+        assert "metrics.json is damaged" in capsys.readouterr().err
+    assert main(["evaluate", "one"]) == 0
+    assert read("metrics.json") == whole
 
 
 def test_a_damaged_checkpoint_is_named(train, capsys):

@@ -53,6 +53,9 @@ METRICS = {
 
 def entry(name: str, directions: dict[str, int]) -> Entry:
     """A user's own metric is known by the direction that its runs recorded."""
+    if name not in METRICS and name not in directions and name.startswith("val_"):
+        scored = entry(name.removeprefix("val_"), directions)
+        return Entry(f"Against the validation rows. {scored.meaning}".strip(), scored.better)
     better = directions.get(name, NEITHER)
     meaning = {LOWER: "Lower is better.", HIGHER: "Higher is better."}.get(better, "")
     return METRICS.get(name) or Entry(meaning, better, headline=name in directions)

@@ -110,6 +110,7 @@ def train(
     With a `folder`, keep the curves and a checkpoint there, and resume from that checkpoint.
     """
     from riskdiff.runs.training.fit import fit
+    from riskdiff.runs.training.sample_metrics import SampleMetrics
     from riskdiff.runs.training.trainer import find_checkpoint, make_trainer, tamed_lightning
 
     data, method, sampler = pieces
@@ -121,7 +122,8 @@ def train(
     )
     method.accelerate(options.pop("compile"))
     callbacks = [*make_each(cfg, "callbacks").values(), *options.pop("callbacks", ())]
-    if not data.splits.validation.rows and any(getattr(c, "monitor", None) for c in callbacks):
+    watching = any(getattr(c, "monitor", None) or isinstance(c, SampleMetrics) for c in callbacks)
+    if watching and not data.splits.validation.rows:
         raise InputError("These callbacks watch validation rows, and the data set has none.")
     # Where nothing would see the result, validating is a waste.
     validate = bool(data.splits.validation.rows and (folder or loggers or callbacks))

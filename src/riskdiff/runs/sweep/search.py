@@ -24,7 +24,7 @@ from optuna.distributions import (
 )
 
 from riskdiff.errors import InputError
-from riskdiff.evaluation.catalogue import HIGHER, LOWER, entry
+from riskdiff.evaluation.catalogue import HIGHER, LOWER, METRICS, entry
 from riskdiff.evaluation.record import SEARCH
 from riskdiff.files import atomic, read_json
 from riskdiff.runs.config import make
@@ -70,6 +70,12 @@ class Search:
         if self.objective == "val_loss" and searched.keys() & {"data", "method", "noise"}:
             log.warning(
                 "val_loss compares neither data sets, nor noise families, nor xd with others."
+            )
+        if self.objective in METRICS and self.objective != "val_loss":
+            log.warning(
+                "%s is scored on the test rows, so the search tunes on them. val_loss is not, nor "
+                "val_sliced_wasserstein with callbacks=sample_metrics.",
+                self.objective,
             )
         self.trials = [self._trial(params) for params in self._asked_before()]
 

@@ -14,6 +14,7 @@ from riskdiff.evaluation.metrics import SlicedWasserstein
 from riskdiff.methods import Method
 from riskdiff.methods.base import VAL_LOSS
 from riskdiff.runs.training.callbacks import STEPS, BestCheckpoint
+from riskdiff.runs.training.sample_metrics import SampleMetrics
 from riskdiff.runs.training.trainer import leave_process_group
 from riskdiff.seeds import seeded
 
@@ -61,6 +62,9 @@ def fit(
     if not data.rejoin:
         method.facts |= validate(method, data)
     tune(method, data, sampler, seed)
+    for callback in trainer.callbacks:  # type: ignore[attr-defined]
+        if isinstance(callback, SampleMetrics):
+            method.facts |= callback.measure(method, data)
 
 
 def validate(method: Method, data: RiskData) -> dict[str, float]:

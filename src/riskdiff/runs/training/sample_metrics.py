@@ -6,12 +6,13 @@ from typing import Any
 from lightning import Callback, Trainer
 from torchmetrics import Metric
 
+from riskdiff.data.base import RiskData
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.evaluation.metrics import SlicedWasserstein
 from riskdiff.evaluation.metrics.base import named_scores
 from riskdiff.evaluation.metrics.space import Space
 from riskdiff.evaluation.scoring import MAX_ROWS, comparable
-from riskdiff.methods.base import outside_training
+from riskdiff.methods.base import Method, outside_training
 from riskdiff.runs.config.mistakes import check_count
 from riskdiff.seeds import seeded
 
@@ -35,13 +36,19 @@ class SampleMetrics(Callback):
         own = {name: metric for name, metric in (metrics or {}).items() if metric is not None}
         self.metrics = {"sliced_wasserstein": SlicedWasserstein()} | own
         self.last: int | None = None
+        self.space: Space | None = None
 
     def on_validation_epoch_end(self, trainer: Trainer, method: Any) -> None:
-        period, data = trainer.global_step // self.every, trainer.datamodule  # type: ignore[attr-defined]
+        period = trainer.global_step // self.every
         if trainer.sanity_checking or (period == self.last and not trainer.should_stop):
             return
+        self.last = period
+        scores = self.measure(method, trainer.datamodule)  # type: ignore[attr-defined]
+        method.log_dict(scores, sync_dist=True)
+
+    def measure(self, method: Method, data: RiskData) -> dict[str, float]:
         codec = data.splits.codec
-        if self.last is None:
+        if self.space is None:
             with outside_training(), seeded("validation rows"):
                 table = comparable(data.complete_tables(MAX_ROWS).validation, codec)
             self.space = Space(table)
@@ -49,5 +56,4 @@ class SampleMetrics(Callback):
         with outside_training(), seeded("sample metrics"):
             made = comparable(codec.decode(method.sample(self.sampler, self.samples)), codec)
             scores = named_scores(self.metrics, self.space(made), self.real)
-        self.last = period
-        method.log_dict({f"val_{name}": score for name, score in scores.items()}, sync_dist=True)
+        return {f"val_{name}": score for name, score in scores.items()}
