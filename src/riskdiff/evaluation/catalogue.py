@@ -46,9 +46,13 @@ METRICS = {
         "AUROC on real series of an outcome model trained on samples. Higher is better.", HIGHER
     ),
     "val_loss": Entry(
-        "The loss on validation rows. Lower is better. xd's is on a scale of its own.", LOWER
+        "The loss on validation rows. Lower is better. xd and posterior have scales of their own.",
+        LOWER,
     ),
 }
+
+OWN_SCALES = ("xd", "posterior")
+"""The methods whose `val_loss` cannot be compared with another's."""
 
 
 def entry(name: str, directions: dict[str, int]) -> Entry:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskdiff.evaluation.catalogue import NEITHER, entry
+from riskdiff.evaluation.catalogue import NEITHER, OWN_SCALES, entry
 from riskdiff.evaluation.reports.runs import Label, Results, Run
 
 FLOOR = Label("floor", ("real rows",))
@@ -77,7 +77,8 @@ def comparisons(sweep: Results) -> list[Comparison]:
 
 def compare(sweep: Results, metric: str) -> Comparison:
     meaning, direction, _ = entry(metric, sweep.directions)
-    if metric == "val_loss" and len({model.name == "xd" for model in sweep.models}) > 1:
+    methods = {model.name for model in sweep.models}
+    if metric == "val_loss" and len(methods) > 1 and methods.intersection(OWN_SCALES):
         direction = NEITHER
     problems, rows = [], {label: list[Cell]() for label in [*sweep.models, FLOOR]}
     for problem in sweep.problems:

@@ -24,7 +24,7 @@ from optuna.distributions import (
 )
 
 from riskdiff.errors import InputError
-from riskdiff.evaluation.catalogue import HIGHER, LOWER, METRICS, entry
+from riskdiff.evaluation.catalogue import HIGHER, LOWER, METRICS, OWN_SCALES, entry
 from riskdiff.evaluation.record import SEARCH
 from riskdiff.files import atomic, read_json
 from riskdiff.runs.config import make
@@ -69,7 +69,8 @@ class Search:
         self.objective = self._check_every_choice()
         if self.objective == "val_loss" and searched.keys() & {"data", "method", "noise"}:
             log.warning(
-                "val_loss compares neither data sets, nor noise families, nor xd with others."
+                "val_loss compares neither data sets, nor noise families, nor %s with others.",
+                " or ".join(OWN_SCALES),
             )
         if self.objective in METRICS and self.objective != "val_loss":
             log.warning(
