@@ -42,7 +42,9 @@ PartitionName=all Nodes=ALL Default=YES
 @pytest.fixture(autouse=True)
 def _on_loopback(project, monkeypatch):
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        pytest.fail("These daemons must be out of any network's reach. Start them with `make clusters`.")
+        pytest.fail(
+            "These daemons must be out of any network's reach. Start them with `make clusters`."
+        )
     settings = {
         "OMP_NUM_THREADS": "1",
         "MASTER_ADDR": "127.0.0.1",
