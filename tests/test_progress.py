@@ -74,3 +74,12 @@ def test_a_terminal_gets_a_bar_with_the_time_left(work, monkeypatch, capsys):
         work(5)
     shown = capsys.readouterr().err
     assert all(text in shown for text in ["━", "1/4", "00:15 left", "4/4", "took 00:20"])
+
+
+def test_a_bar_opens_while_the_first_part_is_under_way(monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(progress, "DELAY", 0)
+    with Progress("Sampling", 100) as phase:
+        phase._opener.join()
+        assert "0/100" in capsys.readouterr().err

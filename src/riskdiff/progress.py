@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
+from threading import Timer
 from time import monotonic
 from typing import Any, Self, TypeVar
 
@@ -42,12 +43,18 @@ class Progress:
         _is_hidden.set(True)
         self._is_live = _is_terminal()
         self._due = self._start + (0 if self._at_once and self._is_live else DELAY)
+        # The first part may take long, and until then the bar shows that work has begun.
+        self._opener = Timer(DELAY, self._show, [""])
+        if self._is_live and not self._is_inner:
+            self._opener.daemon = True
+            self._opener.start()
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         if self._is_inner:
             return
         _is_hidden.set(False)
+        self._stop_opener()
         took = monotonic() - self._start
         if error is None and self.done > self._first and (self._at_once or took >= DELAY):
             self.total = self.done  # It may have stopped early.
@@ -66,8 +73,14 @@ class Progress:
             stride = 0
         if self._is_live or (self.done >= self._printed + stride and self.done != self.total):
             self._due, self._printed = now + (0.2 if self._is_live else BETWEEN_LINES), self.done
+            self._stop_opener()
             each = (now - self._start) / (self.done - self._first)
             self._show("" if is_endless else f"{_clock(each * (self.total - self.done))} left")
+
+    def _stop_opener(self) -> None:
+        if self._opener.is_alive():
+            self._opener.cancel()
+            self._opener.join()
 
     def _show(self, time: str) -> None:
         total = int(self.total) if 0 <= self.total < float("inf") else None
@@ -76,9 +89,10 @@ class Progress:
             line = ", ".join(filter(None, [f"{self.title}: {count}", time, self.note]))
             print(line, file=sys.stderr, flush=True)
             return
-        self._bar = self._bar or _start_bar(self.title)
-        text = f"{time}  {self.note}"
-        self._bar.update(0, completed=self.done, total=total, text=text, refresh=True)
+        self._bar = self._bar or _new_bar(self.title)
+        self._bar.update(0, completed=self.done, total=total, text=f"{time}  {self.note}")
+        self._bar.start()
+        self._bar.refresh()
 
 
 def tracked(items: Collection[T], title: str, unit: str = "step") -> Iterator[T]:
@@ -115,7 +129,7 @@ def _is_terminal() -> bool:
     return console.is_terminal or console.is_jupyter
 
 
-def _start_bar(title: str) -> Any:
+def _new_bar(title: str) -> Any:
     from rich import progress
     from rich.console import Console
 
@@ -129,7 +143,6 @@ def _start_bar(title: str) -> Any:
         redirect_stdout=False,
     )
     bar.add_task("", total=None, text="")
-    bar.start()
     return bar
 
 

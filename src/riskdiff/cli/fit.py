@@ -102,7 +102,10 @@ def _save(model: Any, folder: Path) -> None:
     try:
         model.save(folder)
     except (InputError, OSError) as error:
-        model.save(spare := tempfile.mkdtemp(prefix="riskdiff-model-"))
+        try:
+            model.save(spare := tempfile.mkdtemp(prefix="riskdiff-model-"))
+        except (InputError, OSError):
+            raise error from None  # The folder that the user named is the one to hear about.
         raise InputError(f"{str(error).rstrip('.')}. The model is saved as {spare}.") from None
 
 
