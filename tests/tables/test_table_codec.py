@@ -150,4 +150,11 @@ def test_the_kepler_catalogue_as_downloaded(data_root):
     assert columns["koi_prad"].risk == ("koi_prad_err1", "koi_prad_err2")
     assert all(codec.coders[f"koi_{name}"].scale.pivot for name in ("period", "depth", "srad"))
     first = codec.decode(codec.encode(frame.head(1)).x).iloc[0]
-    assert list(first[["koi_disposition", "koi_prad", "koi_steff"]]) == ["CONFIRMED", 2.26, 5455]
+    assert list(first[["koi_disposition", "koi_kepmag", "koi_steff"]]) == [
+        "CONFIRMED",
+        15.347,
+        5455,
+    ]
+    assert codec.read(frame.head(1))["koi_prad"][0] == 2.26
+    # Its errors are +0.26 and −0.15, so it is encoded as the mean of that split normal.
+    assert first["koi_prad"] == pytest.approx(2.26 + (2 / np.pi) ** 0.5 * (0.26 - 0.15), abs=0.015)
