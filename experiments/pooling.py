@@ -8,6 +8,7 @@ Gaussian, so MICE's linear models are the right ones. A second command does only
 
 import argparse
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,9 @@ def theirs(table: pd.DataFrame, seed: int) -> list[float]:
     return [np.asarray(found.params)[1], *np.asarray(found.conf_int())[1]]
 
 
+TOOLS = {"riskdiff": ours, "MICE": theirs}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -60,11 +64,13 @@ def main() -> None:
     args.out.parent.mkdir(parents=True, exist_ok=True)
     if not args.out.exists():
         args.out.write_text("study,tool,estimate,low,high\n")
-    for seed in sorted(set(range(args.studies)) - set(pd.read_csv(args.out)["study"])):
-        with warnings.catch_warnings(action="ignore"), hidden():
-            found = {"riskdiff": ours(study(seed), seed), "MICE": theirs(study(seed), seed)}
-        with args.out.open("a") as file:
-            file.writelines(f"{seed},{tool},{a},{b},{c}\n" for tool, (a, b, c) in found.items())
+    done = set(pd.read_csv(args.out, index_col=["tool", "study"]).index)
+    for tool, seed in product(TOOLS, range(args.studies)):
+        if (tool, seed) not in done:
+            with warnings.catch_warnings(action="ignore"), hidden():
+                found = TOOLS[tool](study(seed), seed)
+            with args.out.open("a") as file:
+                print(seed, tool, *found, sep=",", file=file)
     results = pd.read_csv(args.out).query("study < @args.studies")
     results = results.assign(
         bias=results["estimate"] - SLOPE,

@@ -132,7 +132,9 @@ def test_an_events_file_gives_every_variable_at_every_hour(tiny):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("page", ["../README.md", "tables.md", "files.md", "models.md"])
+@pytest.mark.parametrize(
+    "page", ["../README.md", "tables.md", "errors.md", "files.md", "models.md"]
+)
 def test_the_examples_in_the_docs(page, monkeypatch):
     rng, n = np.random.default_rng(0), 200
     rings = rng.integers(3, 25, n)

@@ -1,6 +1,9 @@
 """`log_likelihood` against closed forms, and `check` on right and wrong models."""
 
 import json
+import re
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -108,3 +111,17 @@ def test_check_allows_for_limits_weights_and_errors_that_grow_with_the_value():
     table = table.assign(w=np.where(x > 10, 1, 3))
     table = table[rng.random(2 * N) * table["w"] < 1]
     assert riskdiff.fit(table, weight="w", overrides=XD).check(table)["faults"] == []
+
+
+def test_the_kepler_example_runs_as_written(data_root, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/kepler.md").read_text(encoding="utf-8")
+    lines = (data_root / "errorbars/kepler_koi_cumulative.csv").read_text().splitlines()
+    (tmp_path / "koi.csv").write_text("\n".join(lines[:400]))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        riskdiff, "fit", partial(riskdiff.fit, overrides=[*XD, "method.iterations=2"])
+    )
+    exec("".join(re.findall(r"```python\n(.*?)```", page, flags=re.DOTALL)), names := {})
+    assert names["band"]["estimate"].sum() == pytest.approx(1, abs=0.05)
+    assert names["slope"]["low"] < names["slope"]["high"]
+    assert (tmp_path / "check/report.html").exists()
