@@ -89,7 +89,13 @@ class Model:
         return kept.beside(parts[0] if keeps_index else pd.concat(parts, ignore_index=True))
 
     def log_likelihood(
-        self, frame: Table, risk: Risk = None, seed: int = 0, **reading: Unpack[Reading]
+        self,
+        frame: Table,
+        risk: Risk = None,
+        seed: int = 0,
+        *,
+        statics: Table | None = None,
+        **reading: Unpack[Reading],
     ) -> pd.Series:
         """Return ln p(each row as observed, given its errors), in the table's own units.
 
@@ -97,7 +103,7 @@ class Model:
         from 0, in the order in which `denoise` writes them.
         """
         saved, table = self._saved, frame_with_risks(frame, risk, **reading)
-        codec = _with_columns(saved.codec)
+        codec = _with_columns(saved.codec, statics_frame(statics, reading))
         sheet = codec.open(table)
         readings = Measurements.of(sheet.readings)
         with seeded(whole_number("seed", seed, 0), "likelihood"):
@@ -112,6 +118,8 @@ class Model:
         risk: Risk = None,
         out: str | PathLike[str] | None = None,
         seed: int = 0,
+        *,
+        statics: Table | None = None,
         **reading: Unpack[Reading],
     ) -> dict[str, Any]:
         """Ask whether the model and the stated errors explain noisy rows.
@@ -124,12 +132,13 @@ class Model:
         from riskdiff.evaluation.reports.check import write_check
 
         saved, table = self._saved, frame_with_risks(frame, risk, **reading)
+        codec = _with_columns(saved.codec, statics_frame(statics, reading))
         if out is not None:
             if (Path(out) / store.MANIFEST).exists() or Path(out).is_file():
                 raise InputError(f"{out} is a model or a file. Name another folder for the check.")
             check_writable(Path(out))
         with seeded(whole_number("seed", seed, 0), "check"):
-            found = check(_with_columns(saved.codec), saved.model.cpu(), saved.sampler, table)
+            found = check(codec, saved.model.cpu(), saved.sampler, table)
         if out is not None:
             write_check(found, Path(out))
         return found.summary()
@@ -185,9 +194,7 @@ def denoise_parts(
 ) -> Iterator[pd.DataFrame]:
     """Return `Model.denoise`'s rows in parts."""
     draws = None if draws is None else whole_number("draws", draws, 1)
-    codec = _with_columns(saved.codec)
-    codec = codec if statics is None else codec.with_statics(statics)
-    denoising = Denoising(codec, saved.model, saved.sampler, frame)
+    denoising = Denoising(_with_columns(saved.codec, statics), saved.model, saved.sampler, frame)
     if draws and draws > 1 and not saved.model.members and len(saved.codec.layout.shape) == 1:
         warnings.warn(
             "These draws leave out how uncertain the model itself is, so intervals for a mean or "
@@ -198,10 +205,10 @@ def denoise_parts(
     return _seeded_parts(parts, seed, "denoise", _moved(saved, device))
 
 
-def _with_columns(codec: Codec) -> ColumnCodec:
+def _with_columns(codec: Codec, statics: pd.DataFrame | None = None) -> ColumnCodec:
     if not isinstance(codec, ColumnCodec):
         raise InputError(f"A {type(codec).__name__} has no columns to give or to denoise.")
-    return codec
+    return codec if statics is None else codec.with_statics(statics)
 
 
 def _moved(saved: store.Saved, device: Device) -> torch.device:

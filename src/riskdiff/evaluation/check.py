@@ -256,7 +256,7 @@ def _faults(columns: pd.DataFrame, auc: float, rows: int) -> list[str]:
                 f"The errors of {name!r} are {c.factor:.2f} ± {c.factor_error:.2f} times what is "
                 "stated. Correct them, or fit with --errors learn."
             )
-        if c.distance > DISTANCE + 1.95 * (2 / max(min(c.cells, 4 * rows), 1)) ** 0.5:
+        if c.distance > DISTANCE + 1.95 * (2 / max(min(c.cells, rows), 1)) ** 0.5:
             faults.append(
                 f"Samples of {name!r} with the data's errors differ from the data by "
                 f"{c.distance:.0%} in cumulative share."

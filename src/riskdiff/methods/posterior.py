@@ -9,7 +9,7 @@ from riskdiff.diffusion.score import EXACT
 from riskdiff.errors import InputError
 from riskdiff.methods.bootstrap import ensemble_size
 from riskdiff.methods.diffusion import Diffusion
-from riskdiff.models import AmortisedModel, GenerativeModel
+from riskdiff.models import AmortisedModel, Cascade, GenerativeModel
 from riskdiff.observation import Batch, Evidence
 from riskdiff.observation.noise import Gaussian
 
@@ -78,7 +78,7 @@ class Posterior(Diffusion):
         self.discrete_steps, self.discrete_width = discrete_steps, discrete_width
         super().__init__(*args, **kwargs)
         self.ensemble = ensemble_size(ensemble)
-        if self.ensemble and isinstance(self.model, AmortisedModel):
+        if self.ensemble and not isinstance(self.model, Cascade):
             raise InputError("An ensemble needs the cascade: a table, and no method.cascade=false.")
         cells = self.layout.cells
         self.mixtures = mixtures or (3 if cells <= 100 else 1)
