@@ -9,6 +9,7 @@ import torch
 from scipy import stats
 
 import riskdiff
+from riskdiff.columns.outliers import spikes
 
 pytestmark = pytest.mark.filterwarnings("ignore:These draws leave out")
 QUICK = ["method=xd", "method.max_components=1", "method.iterations=20"]
@@ -192,3 +193,16 @@ def test_the_papers_methods_say_that_they_take_the_nearest_gaussian(truth):
     table = truth.assign(x_err1=0.3, x_err2=0.1, w=np.arange(N) % 3)
     with pytest.warns(UserWarning, match="nearest Gaussian in place of lopsided errors"):
         riskdiff.fit(table, weight="w", overrides=["method=risk_sensitive", "trainer.max_steps=2"])
+
+
+def test_a_series_learns_no_range_from_its_blunders_and_finds_them(rng):
+    ids, times = np.indices((150, 4)).reshape(2, -1)
+    true, wrong = rng.normal(50, 5, 600).round(1), rng.random(600) < 0.03
+    values = np.where(wrong, 10 * true, true)
+    events = pd.DataFrame({"id": ids, "time": times, "variable": "pulse", "value": values})
+    model = riskdiff.fit(events, series=True, hours=4, blunders=True, overrides=CASCADE[:1])
+    assert model.sample(200)["value"].max() < 70
+    chance = model.denoise(events)["value_blunder"]
+    assert chance[wrong].min() > 0.95 and chance[~wrong].mean() < 0.05
+    lasting = np.where(ids < 4, 10 * true, true)
+    assert not spikes(lasting, ids).any()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells, limits
+from riskdiff.columns import cells, limits, outliers
 from riskdiff.columns.kinds import check_frame, infer_schema
 from riskdiff.columns.schema import NUMBERS, ROLES, Column, Name, Schema, find
 from riskdiff.errors import InputError
@@ -98,9 +98,7 @@ def _trimmed(frame: pd.DataFrame, columns: list[Column]) -> pd.DataFrame:
     trimmed = frame.copy(deep=False)
     for column in columns:
         values = cells.numbers(frame[column.name], column.missing)
-        low, middle, high = np.nanquantile(values, [0.05, 0.5, 0.95])
-        if low < high and high - middle < 5 * (middle - low):  # or else it has a long tail
-            wild = np.abs(values - middle) > 2 * (high - low)
+        if (wild := outliers.wild(values)).any():
             trimmed[column.name] = np.where(wild, np.nan, values)
     return trimmed
 

@@ -20,6 +20,7 @@ from torch import Tensor
 from riskdiff.columns.codec import Coder, Readings, Values
 from riskdiff.columns.kinds import NothingToModel
 from riskdiff.columns.measures import NumberCoder
+from riskdiff.columns.outliers import spikes
 from riskdiff.columns.schema import Name, Schema, find
 from riskdiff.data.base import Splits
 from riskdiff.data.clinical.cache import cached
@@ -147,12 +148,15 @@ class SeriesData(OwnData):
         by_variable = events.groupby("variable", observed=True, sort=False).indices
         for name in (name for name in cohort.variables if name in by_variable):
             read = events.iloc[by_variable[name]]
-            coder = signal_coder(name, cohort.readers.get(name), read)
+            coder = signal_coder(name, reader := cohort.readers.get(name), read)
             if (
                 self.blunders
                 and isinstance(coder, NumberCoder)
                 and read["value"].nunique() > FEW_VALUES
             ):
+                read = read.sort_values(["id", "time"])
+                wrong = spikes(read["value"].to_numpy(float), read["id"].to_numpy())
+                coder = signal_coder(name, reader, read[~wrong])
                 coder = replace(coder, column=replace(coder.column, blunders=BLUNDER_RATE))
             signals.append(coder)
         if statics is not None:

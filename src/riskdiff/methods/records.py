@@ -6,13 +6,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from riskdiff.columns.outliers import spikes
 from riskdiff.methods.posterior import Posterior
 from riskdiff.models import GenerativeModel, RecordModel
 from riskdiff.models.records.history import Past
 from riskdiff.models.records.model import length_of
 from riskdiff.models.records.scores import Cells
 from riskdiff.observation import Batch
-from riskdiff.observation.kinds import nearest_gaussian, stated_noise
+from riskdiff.observation.kinds import Blunders, Limits, censored, nearest_gaussian
+from riskdiff.observation.likelihood import truncate
 
 READINGS_A_STEP, CELLS_A_STEP = 8_000, 60_000
 """A step takes fewer records than `data.batch_size` if they would hold more than these."""
@@ -39,6 +41,7 @@ class RecordPosterior(Posterior):
         model, cells = self.model, self.layout.cells
         some = rows.take(torch.randperm(rows.rows)[: MOST_FITTED_CELLS // cells + 1])
         signals, attributes = model.parts(_spread_limits(some))
+        signals = _without_spikes(signals, model.parts(some)[0])
         attributes = _with_length(attributes, signals)
         columns = [*map(Batch, signals.x.unbind(2), signals.risk.unbind(2))]
         columns += map(Batch, attributes.x.T, attributes.risk.T)
@@ -166,7 +169,23 @@ def _with_length(attributes: Batch, signals: Batch) -> Batch:
 
 
 def _spread_limits(rows: Batch) -> Batch:
-    """Return plain rows, in which a limit is a value anywhere in its likely range."""
-    x, risk = nearest_gaussian(rows)
-    reach = (risk * 3**0.5).where(risk.isfinite() & ~stated_noise(rows), 0)
-    return Batch(x + reach * (2 * torch.rand_like(x) - 1), risk)
+    """Return plain rows, in which a limit is a standard normal value beyond it."""
+    (x, risk), at = nearest_gaussian(rows), censored(rows).nonzero(as_tuple=True)
+    for kind in rows.kinds:
+        if isinstance(kind, Limits):
+            zero = torch.zeros_like(x[at])
+            x = x.index_put(at, truncate(zero, zero + 1, kind.low[at], kind.high[at])[1])
+    return Batch(x, risk)
+
+
+def _without_spikes(signals: Batch, stated: Batch) -> Batch:
+    """Plain blunders are no part of a signal's distribution. Other readings stand in for them."""
+    x = signals.x.clone()
+    for kind in stated.kinds:
+        if isinstance(kind, Blunders):
+            for values, rate in zip(x.unbind(2), kind.rate.unbind(2), strict=True):
+                if len(read := values[rate > 0]):
+                    wrong = torch.from_numpy(spikes(read.numpy(), rate.nonzero()[:, 0].numpy()))
+                    others = read[~wrong][torch.randint(int((~wrong).sum()), read.shape)]
+                    values[rate > 0] = others.where(wrong, read)
+    return Batch(x, signals.risk)

@@ -87,7 +87,7 @@ class Likelihood(NamedTuple):
         gain = 1 / (1 + self.risk**2 / variance[..., None])
         centre = mean[..., None].lerp(self.x, gain)
         std = (variance[..., None] * (1 - gain)).sqrt().clamp(min=1e-9)
-        inside, drawn = _truncate(centre, std, self.low[..., None], self.high[..., None])
+        inside, drawn = truncate(centre, std, self.low[..., None], self.high[..., None])
         term = pick(log_terms + inside)
         x = drawn.where(bounded[..., None], self.x).gather(-1, term)[..., 0]
         risk = self.risk.gather(-1, term)[..., 0].masked_fill(bounded, 0)
@@ -137,7 +137,7 @@ def _log_mean(noise: Noise, offset: Tensor, half: Tensor, scale: Tensor) -> Tens
     return torch.where(narrow, at_a_point, torch.where(mass > 1e-25, mean, far))
 
 
-def _truncate(mean: Tensor, std: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+def truncate(mean: Tensor, std: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
     """Return ln P(low ≤ c ≤ high) for a Gaussian c, and a draw of c given that."""
     a, b = ((low - mean) / std).double(), ((high - mean) / std).double()
     flipped = a > -b  # Probabilities are precise in the left tail alone.
