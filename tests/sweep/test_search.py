@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from riskdiff.evaluation.reports.runs import read_runs
+from riskdiff.evaluation.reports.search import read_searches, search_figure
 from riskdiff.runs.sweep import search
 
 RATE = "method.optim.lr=tag(log,interval(1e-4,1))"
@@ -54,6 +56,14 @@ def test_an_interrupted_search_goes_on_and_can_be_lengthened(train, launched):
     assert len(tried) == 6 and tried[:4] == [t["params"]["method.optim.lr"] for t in asked]
     assert all(rates(launched).count(rate) == 1 for rate in tried if rate <= 0.5)
     assert float(best()["method.optim.lr"]) == min(tried, key=lambda r: abs(math.log10(r) + 2))
+
+
+def test_a_logarithmic_key_is_drawn_so_with_plain_numbers(train, launched):
+    train(*OPTUNA, RATE, "method.optim.ema=interval(0,0.9)", "hydra.sweeper.n_trials=3")
+    [ranking] = read_searches(Path("runs/sweep"), read_runs(Path("runs/sweep"))[0])
+    panels = {axes.get_xlabel(): axes for axes in search_figure(ranking).axes}
+    assert panels["method.optim.ema"].get_xscale() == "linear"
+    assert "0.01" in [label.get_text() for label in panels["method.optim.lr"].get_xticklabels()]
 
 
 def test_seeds_repeat_each_trial_and_ranges_keep_their_steps(train, launched, capsys):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from riskdiff.evaluation.record import SEARCH
 from riskdiff.evaluation.reports.runs import Run
@@ -30,6 +31,8 @@ class Ranking:
     objective: str
     better: int
     trials: list[Trial]
+    logarithmic: list[str]
+    """The keys that were searched on that scale."""
 
     @property
     def keys(self) -> list[str]:
@@ -54,7 +57,7 @@ def read_searches(folder: Path, runs: list[Run]) -> list[Ranking]:
         trials.sort(key=lambda trial: math.inf if trial.value is None else better * trial.value)
         if trials:
             name = place.as_posix() if place.parts else ""
-            rankings.append(Ranking(name, search["objective"], better, trials))
+            rankings.append(Ranking(name, search["objective"], better, trials, search["log"]))
     return rankings
 
 
@@ -72,8 +75,11 @@ def search_figure(ranking: Ranking) -> Figure | None:
         axes.scatter(places, values, s=18, color=GENERATED)
         axes.scatter(places[:1], values[:1], s=45, color=TRAINING)
         axes.set(xlabel=key.lstrip("+"))
-        if isinstance(places[0], float) and 0 < 10 * min(places) < max(places):
+        if key in ranking.logarithmic:
             axes.set_xscale("log")
+            # The usual labels are mathtext, which is off for the sake of users' names.
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(0.9, 0.4)))
     grid[0, 0].set(ylabel=ranking.objective)
     grid[0, 0].locator_params("x", integer=True)
     for axes in grid.flat[len(panels) :]:

@@ -174,6 +174,7 @@ class Search:
     def _write(self) -> None:
         trials = [{"params": t.params, "runs": [job.name for job in t.jobs]} for t in self.trials]
         content = {"objective": self.objective, "better": self._better(), "trials": trials}
+        content["log"] = [key for key, each in self.space.items() if getattr(each, "log", False)]
         write_json(self.sweep.folder / SEARCH, content)
         if best := self.best():
             shared = [line for line in self.fixed[0] if all(line in fixed for fixed in self.fixed)]
