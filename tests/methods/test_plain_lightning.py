@@ -72,6 +72,20 @@ def test_a_checkpoint_validates_tests_and_predicts_as_the_fitted_method(name, tm
     assert trainer().predict(loaded, DataLoader([7], batch_size=None))[0].shape == (7, 2)
 
 
+def test_both_stages_of_a_cascade_load_and_resume(tmp_path):
+    overrides = ["data=breast_cancer", "method=posterior", "method.discrete_steps=5"]
+    overrides += ["method.discrete_width=16", "backbone.width=16", *CHEAP["posterior"]]
+    (data, method), (_, resumed) = riskdiff.build(overrides), riskdiff.build(overrides)
+    assert method.discrete and method.continuous
+    fitter = trainer(ModelCheckpoint(tmp_path, "{epoch}", save_top_k=-1), max_epochs=2)
+    fitter.fit(method, data)
+    loaded = Posterior.load_from_checkpoint(tmp_path / "epoch=1.ckpt")
+    [validated] = trainer().validate(loaded, data, verbose=False)
+    assert validated["val_loss"] == fitter.callback_metrics["val_loss"]
+    trainer(max_epochs=2).fit(resumed, data, ckpt_path=tmp_path / "epoch=0.ckpt")
+    assert_close(resumed.state_dict(), method.state_dict(), rtol=0, atol=0)
+
+
 def test_max_epochs_sets_the_schedule_and_prepare_runs():
     data, method = build("clean_only", "optimizer=adamw")
     rates = []
