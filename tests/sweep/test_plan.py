@@ -1,4 +1,5 @@
 import json
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -98,6 +99,12 @@ def test_a_packages_run_of_format_1_is_known_until_the_package_is_edited(compose
 def test_a_single_run_refuses_what_only_a_sweep_uses(composer, override):
     with pytest.raises(InputError, match="Add -m"):
         plan_run(composer, [override])
+
+
+@pytest.mark.skipif(find_spec("ray") is not None, reason="Ray is installed")
+def test_a_missing_launcher_names_its_extra(composer):
+    with pytest.raises(InputError, match=r"Install riskdiff\[ray\]"):
+        plan_sweep(composer, ["hydra/launcher=ray"])
 
 
 def test_a_run_inside_its_data_folder_is_not_its_own_input(composer):

@@ -23,6 +23,8 @@ CHOICES = {
     # The weights stay in 32 bits, as sampling and saved models need.
     "precision": ("32-true", "32", "bf16-mixed", "bf16", "16-mixed", "16"),
 }
+EXTRAS = {"submitit_slurm": "slurm", "submitit_local": "slurm", "ray": "ray"}
+"""The extra that brings each launcher."""
 
 
 @contextmanager
@@ -85,6 +87,8 @@ def _explain(error: Exception, loader: ConfigLoader | None, overrides: Sequence[
         )
     if isinstance(error, MissingConfigException) and error.options:
         group, _, option = str(error.missing_cfg_file).rpartition("/")
+        if group == "hydra/launcher" and (extra := EXTRAS.get(option)):
+            return f"{group}={option} needs another package. Install riskdiff[{extra}]."
         return f"There is no {group}={option}. {_suggest(option, error.options)}"
     if isinstance(error, MissingMandatoryValue):
         return f"{error.full_key} has no default. Give it as {error.full_key}=VALUE."

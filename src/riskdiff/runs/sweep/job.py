@@ -75,7 +75,8 @@ class Job:
     def label(self) -> str:
         """What tells it from the other jobs of its sweep."""
         varied = [line for line in self.overrides if key_of(line) in self.swept]
-        return " ".join(varied) or self.name
+        # The runs that are scored again may come from several sweeps.
+        return self.folder.name if self.again else " ".join(varied) or self.name
 
     @property
     def scoring(self) -> dict[str, Any]:

@@ -167,9 +167,12 @@ class SpawnedDDP(DDPStrategy):
     def __init__(self) -> None:
         super().__init__(start_method="spawn")
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _hush()  # on reaching a worker, where Lightning warns before it calls any hook
+        super().__setstate__(state)
+
     def setup_environment(self) -> None:
         exit_with_parent()
-        _hush()
         super().setup_environment()
 
 
