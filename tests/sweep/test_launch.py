@@ -102,7 +102,8 @@ def test_a_job_of_a_sweep_spans_two_processes(train, runs):
         assert len((run["folder"] / "samples.csv").read_text().splitlines()) == 1 + 60
         assert len((run["folder"] / "loss.csv").read_text().splitlines()) == 1 + 1
         log = (run["folder"] / "log.txt").read_text().splitlines()
-        assert [line.split()[:2] for line in log] == [["Step", str(n)] for n in range(1, 6)]
+        assert sum(line.startswith("Training: Step 5 of 5") for line in log) == 1
+        assert all(line.startswith(("Training", "The samples were not")) for line in log)
 
 
 def test_submitit_runs_what_is_missing(train, runs):
