@@ -2,14 +2,14 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from riskdiff.diffusion.samplers import EulerMaruyama, Multistep, ProbabilityFlow
+from riskdiff.diffusion.samplers import EulerMaruyama, Exponential, Multistep, ProbabilityFlow
 from riskdiff.diffusion.sde import VE
 from riskdiff.errors import InputError
 from riskdiff.mixtures.gaussian import GaussianMixture
 
 each_sampler = pytest.mark.parametrize(
     "sampler",
-    [EulerMaruyama(250), ProbabilityFlow(48), Multistep(32)],
+    [EulerMaruyama(250), ProbabilityFlow(48), Multistep(32), Exponential(8)],
     ids=lambda sampler: type(sampler).__name__,
 )
 
@@ -38,6 +38,12 @@ def test_wide_and_thin_directions_keep_their_width(sampler, tolerance, sde):
     deviation = torch.tensor([3.0, 1.0, 0.1, 0.03])
     x = sampler(normal_score(sde, 0.5, deviation), sde, torch.randn(50_000, 4))
     assert_close(x.std(0), deviation, rtol=tolerance, atol=0)
+
+
+def test_the_exponential_solver_is_exact_for_the_gaussian_that_it_is_given(sde):
+    deviation, noise = torch.tensor([3.0, 1.0, 0.01]).double(), torch.randn(50_000, 3).double()
+    x = Exponential(2)(normal_score(sde, 0, deviation), sde, noise, deviation**2)
+    assert_close(x.std(dim=0), deviation, rtol=0.01, atol=0)
 
 
 def test_the_ode_is_of_second_order(sde):

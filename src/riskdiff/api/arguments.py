@@ -48,6 +48,7 @@ def configure(
 ) -> "DictConfig":
     """Return the config of the run that `fit` stands for."""
     from riskdiff.runs.config import Composer  # Hydra, which sampling has no use for
+    from riskdiff.runs.config.assembly import is_structured
 
     if isinstance(overrides, str):
         raise InputError(f"`overrides` must be a list, such as [{overrides!r}].")
@@ -65,6 +66,8 @@ def configure(
         *([f"data.hours={'null' if hours is None else hours}", "data.step=null"] if series else []),
     ]
     composition = Composer().compose([*defaults, *overrides])
+    if not series and is_structured(composition.cfg.method):
+        composition = Composer().compose([*defaults, "sampler=exponential", *overrides])
     if composition.choices["logger"] != "local":
         raise InputError("fit keeps no log. For one, use: riskdiff train data=table data.path=FILE")
     for name in stated.keys() - {"hours", "statics"}:

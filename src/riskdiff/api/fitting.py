@@ -51,6 +51,7 @@ def fit(  # type: ignore[misc]
     ensemble: int | None = None,
     dry_run: bool = False,
     device: Device = None,
+    minutes: float | None = None,
     **reading: Unpack[Reading],
 ) -> Model | pd.DataFrame:
     """Learn the distribution of the clean rows behind a noisy, incomplete table.
@@ -77,6 +78,7 @@ def fit(  # type: ignore[misc]
         ensemble: So many bootstrap fits put the model's own uncertainty into `denoise`.
         dry_run: Do not train, and return what was understood of each column.
         device: "cpu", "cuda" or such as "cuda:1". The default is a GPU if there is one.
+        minutes: About the longest that training may take. The result then depends on the clock.
         reading: For a file: `decimal`, `header_line`, `no_header`, `encoding` and `sheet`.
     """
     cfg = configure(
@@ -93,13 +95,15 @@ def fit(  # type: ignore[misc]
         repeats=repeats,
         ensemble=ensemble,
     )
-    use_device(cfg, device)
+    use_machine(cfg, device, minutes)
     table = frame_with_risks(frame, risk, **reading_in(cfg.data) | reading)
     pieces = config.build(cfg, rejoin=True, **data_arguments(table, statics, reading))
     return cast(OwnData, pieces.data).summary() if dry_run else learn(cfg, pieces)
 
 
-def use_device(cfg: DictConfig, device: Device) -> None:
+def use_machine(cfg: DictConfig, device: Device, minutes: float | None) -> None:
+    if minutes is not None:
+        cfg.trainer.minutes = minutes
     if device is not None:
         cfg.trainer.accelerator = str(choose_device(device))
 

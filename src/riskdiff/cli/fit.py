@@ -44,6 +44,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--ensemble", type=int, metavar="M", help="bootstrap fits, for honest intervals in denoise"
     )
+    parser.add_argument("--minutes", type=float, help="about the longest that training may take")
     parser.add_argument(
         "--dry-run",
         action="store_true",
@@ -70,10 +71,10 @@ def run(args: Namespace) -> None:
 
     with lasting_imports():
         from riskdiff import store
-        from riskdiff.api.fitting import learn, use_device
+        from riskdiff.api.fitting import learn, use_machine
         from riskdiff.runs import config
 
-    use_device(cfg, args.device)
+    use_machine(cfg, args.device, args.minutes)
     if args.out:
         store.check_destination(args.out)
     pieces = config.build(cfg, rejoin=True, **tables)

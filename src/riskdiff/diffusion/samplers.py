@@ -86,3 +86,52 @@ class Multistep(Sampler):
             spread = sde.v(earlier) * share.sqrt()
             x = sde.u(earlier) * start.lerp(target, share) + spread * torch.randn_like(x)
         return x
+
+
+class Exponential(Sampler):
+    """The reverse SDE, solved exactly for Gaussian data, so that few steps follow only the rest.
+
+    Let a cell have the variance λ. Its state x₀ + σ·η over √(λ + σ²) is w, which stays standard
+    normal if the cell is Gaussian. What moves it otherwise is F, the denoiser's departure from the
+    Gaussian's, over θ = arctan(σ/√λ). F is extrapolated and corrected as in `Multistep`.
+    """
+
+    def __init__(self, steps: int | None = None) -> None:
+        """Without `steps`, it takes as many as a model asks for."""
+        super().__init__(32 if steps is None else steps)
+        self.is_stated = steps is not None
+
+    @torch.no_grad()
+    def __call__(
+        self, score: Score, sde: SDE, noise: Tensor, variances: Tensor | None = None, steps: int = 0
+    ) -> Tensor:
+        """`variances` are the cells' own, about a mean of zero. The default is 1."""
+        steps = steps if steps and not self.is_stated else self.steps
+        variances = noise.new_ones(1) if variances is None else variances
+        top = min(2 * variances.max().sqrt().item(), sde.sigma(torch.tensor(1.0)).item())
+        least = max(min(0.24 / steps, top / 30), sde.sigma_floor)
+        sigmas = torch.logspace(math.log10(top), math.log10(least), steps).to(noise)
+        return self.solve(score, sde, noise, sde.time(sigmas)[:, None, None], variances)
+
+    def solve(
+        self, score: Score, sde: SDE, x: Tensor, times: Tensor, variances: Tensor | float = 1.0
+    ) -> Tensor:
+        """Carry w from the first of `times` to σ = 0, and return x(0)."""
+        std, sigmas = variances**0.5, sde.sigma(times)
+        angles = torch.cat([sigmas, 0 * sigmas[:1]]).div(std).atan()
+        kept = angles[:-1].cos() / angles[1:].cos()
+        gains = -2 * angles.sin().diff(dim=0) / angles[1:].cos()
+        w, last = x, None
+        for t, sigma, step, keep, gain in zip(
+            times, sigmas, -angles.diff(dim=0), kept, gains, strict=True
+        ):
+            width = (variances + sigma**2).sqrt()
+            pull = sde.u(t) * width * score(sde.u(t) * width * w, t.expand(len(w), 1))
+            rate = slope = (pull + w) * (sigma / std)
+            if last is not None:
+                last_rate, last_slope, last_step, last_gain = last
+                w = w + last_gain * ((last_rate + rate) / 2 - last_slope)
+                slope = rate + (step / (2 * last_step)).clamp(max=1) * (rate - last_rate)
+            w = keep * w + gain * slope + (1 - keep**2).sqrt() * torch.randn_like(w)
+            last = rate, slope, step, gain
+        return std * w

@@ -65,7 +65,9 @@ class Denoising:
         )
         self.extrapolated = self.excess.any(dim=1).numpy()
         self.contradictions, self.breaches = np.zeros((2, self.sheet.rows))
-        if not self.todo.any():
+        if not any(np.isnan(v).any() or r.any() for v, r in self.sheet.readings.values()) and (
+            not self.blunders
+        ):
             warnings.warn("No cell is missing or has a risk, so none changes.", stacklevel=1)
 
     def means(self) -> Iterator[pd.DataFrame]:

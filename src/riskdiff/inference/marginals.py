@@ -1,4 +1,4 @@
-"""Estimates from a column's tokens, which need one pass of a network and no draws."""
+"""Estimates from the posteriors that a model knows without drawing."""
 
 from collections.abc import Iterator
 
@@ -11,14 +11,14 @@ from riskdiff.columns.schema import Name
 from riskdiff.inference.measurements import BEYOND, RESOLUTION
 from riskdiff.models.base import Marginal
 
-NODES = (np.arange(4) + 0.5) / 4
-"""The points in a bin that stand for it."""
+NODES = 0.5 + np.array([-1, 1]) / 12**0.5
+"""Two points with the mean and the variance of a uniform interval."""
 
 
 def estimate(
     codec: ColumnCodec, marginal: Marginal, readings: Readings, rows: np.ndarray
 ) -> Iterator[tuple[Name, np.ndarray, np.ndarray, np.ndarray]]:
-    """Yield the column's name, the rows for which its tokens suffice, and their two moments."""
+    """Yield the column's name, the rows for which `marginal` suffices, and their two moments."""
     low, high, p = (field.double().numpy() for field in marginal[1:])
     for name in (n for n, span in codec.spans.items() if span.start == marginal.cell):
         coder, (values, risks) = codec.coders[name], readings[name]
@@ -26,16 +26,22 @@ def estimate(
         if not isinstance(coder, NumberCoder):
             yield name, np.isnan(values), p.argmax(axis=1).astype(float), np.zeros(len(p))
         elif not _is_computed(codec, name):
-            cells = low + (high - low) * NODES
-            nodes = coder.decode(cells.reshape(-1, 1)).reshape(cells.shape)
-            mean = p @ nodes.mean(axis=1)
+            scale, cells = coder.scale, low[..., None] + (high - low)[..., None] * NODES
+            nodes = scale.invert(cells).clip(scale.low, scale.high)
+            if (points := (high == low).all(axis=0)).any():
+                nodes[:, points] = coder.decode(low[0, points, None])[:, None]
             unit = np.ptp(nodes) or 1.0  # The values' own squares may not fit a float.
-            between = ((nodes.mean(axis=1) - mean[:, None]) / unit) ** 2
-            deviation = unit * (p * (between + (nodes / unit).var(axis=1))).sum(axis=1) ** 0.5
-            # A measurement that is finer than the bins, or far from them all, needs draws.
-            resolved = (p * (high > low).T).max(axis=1) < 0.3
+            mean = (p * nodes.mean(axis=2)).sum(axis=1)
+            squares = (((nodes - mean[:, None, None]) / unit) ** 2).mean(axis=2)
+            deviation = unit * (p * squares).sum(axis=1) ** 0.5
+            # A measurement that is finer than the intervals, or far from them all, needs draws.
+            resolved = (p * (high > low)).max(axis=1) < 0.3
+            resolved &= points.all() | (
+                scale.encode_risk(values, risks / coder.risk_unit) > RESOLUTION
+            )
             agrees = abs(mean - values) * coder.risk_unit < BEYOND * risks
             sure = np.isnan(values) | resolved & agrees & ~coder.off_step(values, risks)
+            sure &= p.any(axis=1)
             step = (coder.scale.step or RESOLUTION * coder.scale.spread) * coder.risk_unit
             least = RESOLUTION * np.where(risks > 0, np.minimum(risks, step), step)
             moments = np.array([mean, np.maximum(deviation * coder.risk_unit, least)])

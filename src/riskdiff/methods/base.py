@@ -14,6 +14,7 @@ from riskdiff.diffusion.samplers import Multistep, Sampler
 from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import InputError
 from riskdiff.methods.arguments import describe_arguments, rebuild_arguments
+from riskdiff.methods.budget import Budget
 from riskdiff.models import GenerativeModel
 from riskdiff.observation.batch import Batch, Layout
 from riskdiff.observation.noise import Noise
@@ -70,6 +71,7 @@ class Method(LightningModule, ABC):
         self.sde = sde
         self.noise = noise
         self.seed = 0
+        self.budget = Budget()
         self.step_limit: int | None = None
         """The `trainer.max_steps` that the user set, if any."""
         self.facts: dict[str, float] = {}

@@ -2,34 +2,43 @@
 
 import math
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from riskdiff.diffusion.samplers import Multistep
+from riskdiff.diffusion.samplers import Exponential
 from riskdiff.methods.bootstrap import MEMBER_SHARE, replicates
 from riskdiff.methods.masked import BATCH, MaskedFit
 from riskdiff.methods.posterior import (
     LOG_SIGMA_MEAN,
     LOG_SIGMA_STD,
-    MOST_CELLS,
     MOST_DRAWS,
     Posterior,
 )
 from riskdiff.models import Cascade, GenerativeModel
+from riskdiff.models.continuous import GROUPS
 from riskdiff.models.vocabulary import UNKNOWN
 from riskdiff.observation import Batch
 from riskdiff.observation.kinds import censored, correlated
 from riskdiff.progress import tracked
+from riskdiff.seeds import seeded
 
-MOST_COPIED_ROWS = 100_000
+MOST_COPIED_ROWS, COPYING_WORK = 100_000, 4e7
+"""Bounds on the rows of all the copies, and on those times the mixture's cells × factors."""
 DISCRETE_STEPS = 3500
 DISCRETE_WORK = 2e6
 """The most steps × tokens, which bounds the time that a wide table takes."""
 LOOSE = 0.4
 """A measurement is loosely tied if the other columns tell less about it than so many nats."""
-ENOUGH_EXACT = 0.25
+ENOUGH_EXACT, MANY_ATOMS = 0.25, 0.05
+STEPS_PER_ROW = 1.2
+"""With more, the continuous stage would begin to memorise its rows."""
+LARGE, LONGEST = 25_000, 10
+SOLVER_STEPS, SOLVER_TOLERANCE = (8, 12, 16, 24), 0.02
+NARROW, WIDE = 40, 256
+"""With more measurements, conditioning the Gaussian is costly and so is practised less, or not."""
 
 
 class CascadePosterior(Posterior):
@@ -39,6 +48,7 @@ class CascadePosterior(Posterior):
     """
 
     model: Cascade  # type: ignore[assignment]
+    few_cells = 8
 
     def make_model(self, inputs: int = 3, outputs: int = 1, **arguments: Any) -> GenerativeModel:
         arguments |= self.mixture_sizes
@@ -48,8 +58,10 @@ class CascadePosterior(Posterior):
         stage = self.model.continuous
         if stage is None:
             return 0
-        most = min(stage.backbone.steps, 1000 + 700 * len(stage.measured))
-        return min(most, max(500, 2 * rows))
+        most = min(
+            stage.backbone.steps, 1000 + (400 if self.model.discrete else 800) * len(stage.measured)
+        ) * self._growth(rows)
+        return round(min(most, max(500, STEPS_PER_ROW * rows)))
 
     def prepare(self, rows: Batch) -> Batch:
         """Return copies of the rows, each with fresh draws in place of its damaged cells."""
@@ -59,8 +71,10 @@ class CascadePosterior(Posterior):
             share = sum(bool(column.points) for column in columns) / len(columns)
             steps = self._limited(
                 min(DISCRETE_STEPS * max(share, 0.25) ** 0.5, DISCRETE_WORK / tokens)
+                * self._growth(rows.rows)
             )
             fit = MaskedFit(model.discrete, rows, self.noise)
+            steps = self._afford(fit, steps, 0.7 * max(share, 0.3) if stage else 0.8)
             self.facts["discrete_steps"] = fit.run(steps, self.training_device)
             model.binned.copy_(self._binned(rows))
         copies = self._complete(rows)
@@ -87,24 +101,54 @@ class CascadePosterior(Posterior):
                 model.discrete, chosen
             )
         if model.continuous:
-            complete = rows.with_cells(model.draw_given(Multistep(8), rows, None), rows.risk)
+            complete = rows.with_cells(model.draw_given(Exponential(12), rows, None), rows.risk)
             loss = loss + self._denoising_loss(
                 complete.repeat(8), lambda b, sigma: self.trust(b.risk, sigma)
             )
         return loss
 
+    @torch.no_grad()
+    def tune(self, error: Callable[[], float]) -> None:
+        """Find how few steps will do: samples that are solved too coarsely have a higher loss."""
+        if (stage := self.model.continuous) is None:
+            return
+        nothing = torch.zeros(min(2048, 20 * (self.step_limit or 2048)), self.layout.cells)
+        rows = self.model.draw_discrete(Batch(nothing, nothing + torch.inf).to(self.device))
+
+        def loss_after(steps: int) -> Tensor:
+            with seeded("solver"):
+                x = stage.draw(Exponential(steps), self.sde, rows.x, rows.gaps[:, stage.measured])
+            with seeded("loss"):
+                return self._denoising_loss(Batch.exact(x).repeat(4), lambda b, _: 1 + b.risk)
+
+        enough = (1 + SOLVER_TOLERANCE) * loss_after(40)
+        stage.steps.fill_(next((n for n in SOLVER_STEPS if loss_after(n) <= enough), 32))
+        self.facts["solver_steps"] = int(stage.steps)
+
     def _denoising_loss(self, batch: Batch, weigh: Callable[[Batch, Tensor], Tensor]) -> Tensor:
         stage = self.model.continuous
         assert stage is not None
+        groups = math.gcd(batch.rows, GROUPS if len(stage.measured) <= NARROW else 2)
         z, at_atom = stage.encode(batch.x), stage.at_atom(batch.x)
         clean = z[:, stage.measured]
-        practises, share = torch.rand_like(clean[:, :1].expand(2, -1, 1))
-        given = (practises < self.evidence_share) & (torch.rand_like(clean) < share)
-        context = stage.context(z, at_atom, given)
-        sigma = (LOG_SIGMA_MEAN + 0.4 + LOG_SIGMA_STD * torch.randn_like(share)).exp()
+        practises, share = torch.rand_like(clean[:groups, :1].expand(2, -1, 1))
+        given = (practises < self.evidence_share) & (torch.rand_like(clean[:groups]) < share)
+        context = stage.context(z, at_atom, given if len(stage.measured) <= WIDE else None)
+        sigma = (LOG_SIGMA_MEAN + LOG_SIGMA_STD * torch.randn_like(z[:, :1])).exp()
         denoised, spread = stage(clean + sigma * torch.randn_like(clean), sigma, context)
         weight = weigh(batch, sigma)[:, stage.measured] * (context.role == 0)
         return (weight * ((denoised - clean) / spread) ** 2).mean()
+
+    def _growth(self, rows: int) -> float:
+        """A larger table has finer structure to learn. A budget takes the place of this guess."""
+        return (LONGEST if self.budget else 1) * max(1.0, math.sqrt(rows / LARGE))
+
+    def _afford(self, fit: MaskedFit, steps: int, share: float) -> int:
+        def trial() -> None:
+            fit.loss(fit.model, torch.randint(fit.rows.rows, (BATCH,))).backward()
+
+        fit.model.requires_grad_(True)
+        return self.budget.afford(steps, trial, share)
 
     def _limited(self, default: float) -> int:
         """A run that is cut short by `trainer.max_steps` is as short in its other parts."""
@@ -112,7 +156,7 @@ class CascadePosterior(Posterior):
 
     @torch.no_grad()
     def _binned(self, rows: Batch) -> Tensor:
-        """Bins suit a measurement with atoms, or one that is often exact and loosely tied."""
+        """Bins suit a measurement that is often an atom, or often exact and loosely tied."""
         discrete, vocabulary = self.model.discrete, self.model.vocabulary
         assert discrete is not None
         some = rows.take(torch.randperm(rows.rows)[: 4 * BATCH])
@@ -121,36 +165,36 @@ class CascadePosterior(Posterior):
         posterior = discrete.prediction(likelihood, exact & vocabulary.is_bin[known])
         gain = (posterior.T.gather(1, known.clamp(min=0)) / discrete.marginal[known]).log()
         loose = (gain * exact).sum(dim=0) < LOOSE * exact.sum(dim=0)
-        irregular = [bool(c.points) or c.scaled_by is not None for c in self.layout.tokens]
+        atoms = vocabulary.column_sum((discrete.marginal * ~vocabulary.is_bin)[:, None])[:, 0]
+        scaled = torch.tensor([column.scaled_by is not None for column in self.layout.tokens])
         loose &= exact.float().mean(dim=0) >= ENOUGH_EXACT
         # Only the mixture continues a column past its limits, and knows correlated errors.
         past, shared = (
             marks(rows).any(dim=0)[vocabulary.first_cells] for marks in (censored, correlated)
         )
-        return (torch.tensor(irregular) | loose & ~past) & ~shared
+        return ((atoms > MANY_ATOMS) | scaled | loose & ~past) & ~shared
 
     def _complete(self, rows: Batch) -> Batch:
         """The copies keep the rows' risks, by which the loss knows a draw from a measurement."""
         model, damaged, needed = self.model, rows.risk.any(dim=1), self._needs_mixture()
         steps = self.steps_of_mixture(rows) // (1 if needed else 4) + 1
-        start = model.mixture.fit(rows, self.noise, steps)
-        count = min(MOST_DRAWS, MOST_CELLS // rows.x.numel(), MOST_COPIED_ROWS // rows.rows)
-        copies = rows.repeat(
-            max(1, count)
-            if damaged.any() and needed
-            else max(1, min(2, count))
-            if damaged.any()
-            else 1
+        some = rows.take(slice(BATCH))
+        steps = self.budget.afford(
+            steps, lambda: model.mixture.fit(some, self.noise, 1), 0.4 / self.mixtures
         )
+        most = min(MOST_COPIED_ROWS, int(COPYING_WORK / model.mixture.axes.numel())) // rows.rows
+        most = min(most, MOST_DRAWS if needed else 2, steps // 20) * bool(damaged.any())
+        copies = rows.repeat(max(1, most))
         parts = damaged.nonzero()[:, 0].split(4096) if damaged.any() else ()
-        work = [(x, at) for x in copies.x.view(-1, *rows.x.shape) for at in parts]
-        for x, at in tracked(work, "Completing the rows"):
-            part = model.draw_discrete(rows.take(at), gaps_too=True)
-            if part.risk.any():
-                start[at] = model.mixture.posterior(
-                    part, self.noise, part.x.where(part.risk == 0, start[at])
-                )
-            x[at] = part.x.where(part.risk == 0, start[at])
+        # Each fit has spurious modes of its own, which several fits average away.
+        for share in copies.x.view(-1, *rows.x.shape).chunk(self.mixtures if needed else 1):
+            clean = model.mixture.fit(rows, self.noise, steps)
+            for x, at in tracked([*product(share, parts)], "Completing the rows"):
+                part = model.draw_discrete(rows.take(at), gaps_too=True)
+                if part.risk.any():
+                    start = part.x.where(part.risk == 0, clean[at])
+                    clean[at] = model.mixture.posterior(part, self.noise, start)
+                x[at] = part.x.where(part.risk == 0, clean[at])
         return copies
 
     def _fit_members(self, rows: Batch, complete: Tensor) -> None:
@@ -177,6 +221,5 @@ class CascadePosterior(Posterior):
         flags = 2.0 * copies.gaps[:, model.vocabulary.first_cells[model.gappy]] - 1
         targets = torch.arange(len(self.layout.tokens) + flags.shape[1]) >= len(self.layout.tokens)
         rows = Batch.exact(torch.cat([copies.x, flags], dim=1))
-        MaskedFit(model.gap_model, rows, self.noise, targets).run(
-            self._limited(600), self.training_device
-        )
+        fit = MaskedFit(model.gap_model, rows, self.noise, targets)
+        fit.run(self._afford(fit, self._limited(600), 0.15), self.training_device)

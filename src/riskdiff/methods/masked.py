@@ -25,7 +25,10 @@ HELD_OUT, MOST_HELD_OUT = 0.1, 2000
 PATIENCE = 3
 LAST_PHASE = 0.25
 """The share of the steps that come after the held-out rows have rejoined."""
-MOST_REDRAWN = 25_000
+MOST_REDRAWN = 40_000
+FEW_MASKED = 0.3
+NO_CHANCE = 6
+"""Standard deviations of a χ² statistic."""
 MOST_KEPT = 2**27
 """The rows × tokens up to which likelihoods are computed once, and not at every step."""
 
@@ -44,6 +47,8 @@ class MaskedFit:
             torch.ones_like(self.known[0], dtype=torch.bool) if targets is None else targets
         )
         self.binned = self.vocabulary.column_sum(self.vocabulary.is_bin[:, None].float()) > 0
+        self.selective = torch.zeros_like(self.targets)
+        """The columns in which it depends on the rest of the row whether a cell is a gap."""
         self.kept: Tensor | None = None
         if ((rows.risk > 0) & ~rows.gaps).any() and rows.rows * self.vocabulary.size <= MOST_KEPT:
             parts = torch.arange(rows.rows, device=self.known.device).split(512)
@@ -73,6 +78,7 @@ class MaskedFit:
         cut = min(MOST_HELD_OUT, max(1, round(HELD_OUT * len(order))))
         held_out, train = order[:cut], order[cut:]
         model.describe(self._marginal(order[:10_000]))
+        self.selective = self._selective(order[:10_000])
         adam, average = self._optimizer(), deepcopy(model).eval()
         every = max(10, min(200, len(train) // 50))
         least, best_step, best = torch.inf, 0, deepcopy(average.state_dict())
@@ -88,6 +94,8 @@ class MaskedFit:
             learn(chosen, reached := step, min(1, 1.5 * (1 - step / steps)))
             if step % every:
                 continue
+            if step // every % (2 if self.selective.any() else 4) == 1:
+                self._redraw(average, order[torch.randperm(len(order))[:MOST_REDRAWN]])
             if (loss := self.held_out_loss(average, held_out)) < least:
                 least, best_step, best = loss, step, deepcopy(average.state_dict())
             elif step >= best_step + PATIENCE * every:
@@ -95,8 +103,6 @@ class MaskedFit:
                 average.load_state_dict(best)
                 reached = best_step
                 break
-            if step % (4 * every) == 2 * every:
-                self._redraw(average, order[torch.randperm(len(order))[:MOST_REDRAWN]])
         last, rate = max(1, round(reached * LAST_PHASE / (1 - LAST_PHASE))), 1.5 * LAST_PHASE
         self.progress.total = step + last
         for done, chosen in enumerate(self._batches(order, last), 1):
@@ -110,6 +116,7 @@ class MaskedFit:
         order = torch.randperm(self.rows.rows, device=self.known.device)
         self.drawn = self.vocabulary.identify(Batch.exact(complete))
         self.model.marginal.copy_(self._marginal(order[:10_000]))
+        self.selective = self._selective(order[:10_000])
         adam = self._optimizer()
         with Progress("Refitting the discrete stage", steps) as self.progress:
             for done, chosen in enumerate(self._batches(order, steps)):
@@ -125,6 +132,13 @@ class MaskedFit:
         masked = (chance <= share.maximum(chance.amin(dim=0))) & self.targets[:, None]
         # Sampling never shows a measurement, so some rows do without.
         masked |= self.binned & self.targets[:, None] & (free < 0.1)
+        if self.selective.any():
+            # The rows that have such a cell are typical only given all their other cells. For
+            # what the model says given few, each gap's draw must count as well.
+            filled = rows.gaps[:, vocabulary.first_cells].T & self.selective[:, None]
+            filled &= ~masked | (share > FEW_MASKED)
+            drawn = self.drawn[chosen].masked_fill(~filled.T, UNKNOWN)
+            likelihood = evidence = vocabulary.one_hot(drawn, likelihood)
         if model.training:
             if (known == UNKNOWN).any():
                 drawn = self.drawn[chosen].T.masked_fill(
@@ -183,6 +197,19 @@ class MaskedFit:
             shares = vocabulary.normalised(marginal * likelihood).nan_to_num()
             marginal = vocabulary.normalised((weight * shares).sum(dim=1, keepdim=True) + 0.2)
         return marginal[:, 0]
+
+    def _selective(self, chosen: Tensor) -> Tensor:
+        """Test each column's gaps against each other column's tokens, by χ²."""
+        vocabulary = self.vocabulary
+        gaps = self.rows.gaps[chosen][:, vocabulary.first_cells].float()
+        tokens = vocabulary.one_hot(self.known[chosen], 0.0)
+        found, counts = tokens @ gaps, tokens.sum(dim=1, keepdim=True)
+        rate = vocabulary.by_token(vocabulary.column_sum(found) / vocabulary.column_sum(counts))
+        variance = counts * rate * (1 - rate)
+        usable = variance > 1
+        excess = ((found - counts * rate) ** 2 / variance - 1).where(usable, 0)
+        deviation = (3 * vocabulary.column_sum(usable.float())).sqrt()
+        return (vocabulary.column_sum(excess) > NO_CHANCE * deviation).any(dim=0)
 
     def _redraw(self, model: MaskedModel, chosen: Tensor) -> None:
         """Stochastic EM: later inputs are clean tokens, as they will be in sampling."""

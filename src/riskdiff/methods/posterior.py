@@ -36,6 +36,8 @@ class Posterior(Diffusion):
     sees_gaps = sees_kinds = True
     model: AmortisedModel
     inputs = 3
+    few_cells = 100
+    """Up to so many, three mixtures are cheap enough."""
     sigmas: Tensor
     mean_trust: Tensor
 
@@ -81,7 +83,7 @@ class Posterior(Diffusion):
         if self.ensemble and not isinstance(self.model, Cascade):
             raise InputError("An ensemble needs the cascade: a table, and no method.cascade=false.")
         cells = self.layout.cells
-        self.mixtures = mixtures or (3 if cells <= 100 else 1)
+        self.mixtures = mixtures or (3 if cells <= self.few_cells else 1)
         self.mixture_steps = mixture_steps
         self.guess_weight = guess_weight
         self.evidence_share = evidence_share

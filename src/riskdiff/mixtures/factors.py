@@ -109,6 +109,22 @@ class FactorAnalysers(NamedTuple):
         energy = precision * error - precision.masked_fill(rows.gaps, 1).log()
         return self.log_weight - 0.5 * energy.sum(dim=1), torch.where(rows.risk == 0, rows.x, x)
 
+    @torch.no_grad()
+    def moments(self, rows: Batch, strata: int) -> tuple[Tensor, Tensor]:
+        """Return x₀'s mean and deviation under components at even quantiles of their posterior."""
+        below = self.log_joint(rows).softmax(dim=0).T.cumsum(dim=1)
+        levels = (torch.arange(strata).to(below) + torch.rand_like(below[:, :1])) / strata
+        k = torch.searchsorted(below, levels).clamp(max=len(self.mean) - 1)
+        first = len(self.mean) * torch.arange(rows.rows, device=k.device)[:, None]
+        pairs, inverse = (first + k).unique_consecutive(return_inverse=True)
+        (x, risk), k = rows.take(pairs // len(self.mean)), pairs % len(self.mean)
+        mean, loading, uniqueness = (field[k] for field in self[1:])
+        precision = 1 / (uniqueness + risk**2)
+        z, spread = (part.to(x) for part in _factors_given(loading, precision, x - mean))
+        gain = (uniqueness * precision).clamp(max=1)
+        variance = (1 - gain) * (uniqueness + (1 - gain) * (loading @ spread).square().sum(dim=2))
+        return (mean + (loading @ z)[..., 0]).lerp(x, gain)[inverse], variance.sqrt()[inverse]
+
     def with_errors(self, rows: Batch) -> tuple[Tensor, Tensor]:
         """Return the loadings with those of any shared errors, and the risks that remain."""
         risk, shared = split_errors(rows)

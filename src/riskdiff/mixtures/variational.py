@@ -31,6 +31,7 @@ SPREAD_PRIOR = 2.0
 """A flat prior on each variance. Where noise swamps one, the likeliest value would often be 0."""
 MOST_ROWS_FOR_INFORMATION = 5000
 PREDICTIVE_DRAWS = 4
+STRATA = 12
 DOUBT = 0.7
 """Inference draws the parameters with this share of their standard deviation. The fit has widened
 each component to cover their scatter, so a full draw would count that twice."""
@@ -99,6 +100,15 @@ class VariationalMixture(nn.Module):
             draws = [self(risk, self.doubt) for _ in range(PREDICTIVE_DRAWS)]
         joined = FactorAnalysers(*map(torch.cat, zip(*draws, strict=True)))
         return joined._replace(log_weight=joined.log_weight - math.log(PREDICTIVE_DRAWS))
+
+    def moments(self, rows: Batch) -> tuple[Tensor, Tensor]:
+        """Under Gaussian errors, return each row's posterior as equally likely Gaussians.
+
+        Their means and standard deviations are (rows, `STRATA`, cells).
+        """
+        parts = [self(part.risk, 0).moments(part, STRATA) for part in rows.chunks(2 * self.batch)]
+        mean, std = map(torch.cat, zip(*parts, strict=True))
+        return mean, std
 
     def posterior(self, rows: Batch, noise: Noise, start: Tensor | None = None) -> Tensor:
         """Draw once from each row's posterior, the mixture's own doubt included.

@@ -27,14 +27,14 @@ MIMICKED_ROWS, MIMICKED_CELLS, MIMICKING_STEPS = 10_000, 500_000, 600
 
 
 class Marginal(NamedTuple):
-    """One column's posterior in each row, as the probabilities of its tokens."""
+    """One column's posterior in each row, as the probabilities of levels, points or intervals."""
 
     cell: int
     low: Tensor
     high: Tensor
-    """The ends of each token, (tokens, the column's cells)."""
+    """The ends of each, (rows, tokens), or (1, tokens) if all the rows share them."""
     probabilities: Tensor
-    """(rows, tokens)"""
+    """(rows, tokens). A row of zeros says nothing."""
 
 
 class GenerativeModel(nn.Module):

@@ -21,7 +21,7 @@ from riskdiff.networks import Backbone
 from riskdiff.observation import Batch, Evidence
 from riskdiff.observation.batch import Bounds, Layout
 from riskdiff.observation.kinds import Limits
-from riskdiff.observation.noise import Noise
+from riskdiff.observation.noise import Gaussian, Noise
 from riskdiff.observation.tokens import Tokens
 
 FLAG = ((-1.0,), (1.0,))
@@ -111,9 +111,10 @@ class Cascade(GenerativeModel):
         if (some := noisy.any(dim=1)).any():
             drawn = self.mixture.posterior(rows.take(some), self.noise)
             rows = rows.fixed(noisy, rows.x.index_put((some,), drawn))
-        x, some = rows.x, rows.gaps.any(dim=1)
-        if some.any():
-            x = x.index_put((some,), self._fill(sampler, x[some], rows.gaps[some]))
+        x, some, stage = rows.x, rows.gaps.any(dim=1), self.continuous
+        if stage and some.any():
+            free = rows.gaps[some][:, stage.measured]
+            x = x.index_put((some,), stage.draw(sampler, self.sde, x[some], free))
         return x
 
     def draw_discrete(self, rows: Batch, gaps_too: bool = False) -> Batch:
@@ -130,20 +131,27 @@ class Cascade(GenerativeModel):
 
     @torch.no_grad()
     def marginals(self, evidence: Batch) -> Iterator[Marginal]:
-        if self.discrete is None:
-            return
-        rows, vocabulary = evidence.to(self.device), self.vocabulary
-        known = vocabulary.identify(rows)
-        noisy = (known == UNKNOWN) & ~rows.gaps[:, vocabulary.first_cells]
-        likelihood = vocabulary.likelihood(rows, known, self.noise)
-        p = vocabulary.normalised(self.discrete.eval().prediction(likelihood, noisy) * likelihood)
-        for j, (column, span) in enumerate(zip(self.layout.tokens, vocabulary.spans, strict=True)):
-            if not column.is_number:
-                points = vocabulary.points(j).cpu()
-                yield Marginal(column.cell, points, points, p[span].T.cpu())
-            elif not column.edges or (self.binned[j] and column.scaled_by is None):
-                low, high = vocabulary.low[span, None].cpu(), vocabulary.high[span, None].cpu()
-                yield Marginal(column.cell, low, high, p[span].T.cpu())
+        """Each comes from the part that would draw it. The continuous stage has only draws."""
+        rows, columns = evidence.to(self.device), self.layout.tokens
+        noisy = ((rows.risk > 0) & ~rows.gaps)[:, self.vocabulary.first_cells]
+        by_tokens = [not c.edges or b for c, b in zip(columns, self.binned.tolist(), strict=True)]
+        if self.discrete:
+            vocabulary, seen = self.vocabulary, noisy & noisy.new_tensor(by_tokens)
+            likelihood = vocabulary.likelihood(rows, vocabulary.identify(rows), self.noise)
+            p = vocabulary.normalised(
+                self.discrete.eval().prediction(likelihood, seen) * likelihood
+            )
+            p, low, high = p.cpu(), vocabulary.low.cpu(), vocabulary.high.cpu()
+            for column, span in compress(zip(columns, vocabulary.spans, strict=True), by_tokens):
+                if column.scaled_by is None:
+                    yield Marginal(column.cell, low[None, span], high[None, span], p[span].T)
+        rest = [j for j, done in enumerate(by_tokens) if not done and noisy[:, j].any()]
+        if rest and isinstance(self.noise, Gaussian):
+            mean, std = (part.cpu() for part in self.mixture.moments(rows))
+            for j in rest:
+                centre, half = mean[..., columns[j].cell], 3**0.5 * std[..., columns[j].cell]
+                shares = noisy[:, j, None].cpu().expand_as(centre) / centre.shape[1]
+                yield Marginal(columns[j].cell, centre - half, centre + half, shares)
 
     @torch.no_grad()
     def draw_gaps(self, x: Tensor, never: Tensor) -> Tensor:
@@ -167,21 +175,6 @@ class Cascade(GenerativeModel):
         raise NotApplicableError(
             "A cascade's levels and atoms have no score. For one, train with method.cascade=false."
         )
-
-    def _fill(self, sampler: Sampler, x: Tensor, gaps: Tensor) -> Tensor:
-        """Draw the measurements at `gaps`, given every other cell."""
-        stage, sde = self.continuous, self.sde
-        assert stage is not None
-        free = gaps[:, stage.measured]
-        context = stage.context(stage.encode(x), stage.at_atom(x) & ~free, ~free)
-
-        def score(state: Tensor, t: Tensor) -> Tensor:
-            return sde.score(
-                state, t, stage(state / sde.u(t), sde.sigma(t), context)[0].clamp(-5, 5)
-            )
-
-        drawn = stage.decode(sampler(score, sde, torch.randn_like(context.role)), x)
-        return x.index_copy(1, stage.measured, drawn.where(free, x[:, stage.measured]))
 
 
 def limited(rows: Batch, bounds: Bounds) -> Evidence:

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
-from riskdiff.diffusion.guidance.tweedie import conjugate_gradients
+from riskdiff.diffusion.samplers import Exponential, Sampler
+from riskdiff.diffusion.sde import SDE
 from riskdiff.models.ranks import RankGaussian
 from riskdiff.models.vocabulary import Vocabulary
 from riskdiff.networks import Backbone
@@ -14,15 +16,29 @@ from riskdiff.observation.batch import Layout
 
 RIDGE = 1e-5
 """The least variance of the measurements in any direction."""
+SELDOM_EXACT = 0.25
+GROUPS = 16
+"""The patterns of given measurements in a training batch."""
+MOST_ENTRIES = 2**23
+"""Of the covariances that are held at once, where each row has its own."""
 
 
 class Context(NamedTuple):
-    """All that stays fixed while a row's free measurements diffuse."""
+    """All that stays fixed while the free measurements diffuse.
+
+    The rows come in equal groups, each of which shares one Gaussian.
+    """
 
     cells: Tensor
-    """The row in rank-Gaussian space, (rows, cells). A free measurement holds its prior mean."""
+    """The row in rank-Gaussian space, (rows, cells). A free measurement holds its Gaussian mean."""
     role: Tensor
     """(rows, measurements): 0 where free, 1 where given, and −1 at an atom."""
+    variances: Tensor
+    axes: Tensor
+    """Of each group's Gaussian: (groups, 1, measurements) and (groups, measurements, the same)."""
+
+    def grouped(self, values: Tensor) -> Tensor:
+        return values.view(len(self.axes), -1, values.shape[1])
 
 
 class ContinuousStage(nn.Module):
@@ -34,6 +50,8 @@ class ContinuousStage(nn.Module):
     slopes: Tensor
     variances: Tensor
     axes: Tensor
+    steps: Tensor
+    """As many as the exponential solver needs for this model."""
 
     def __init__(self, layout: Layout, backbone: Callable[..., Backbone]) -> None:
         super().__init__()
@@ -56,6 +74,7 @@ class ContinuousStage(nn.Module):
         self.register_buffer("slopes", torch.zeros(layout.cells + 1, len(measured)))
         self.register_buffer("variances", torch.ones(len(measured)))
         self.register_buffer("axes", torch.eye(len(measured)))
+        self.register_buffer("steps", torch.tensor(32))
         self.backbone = backbone(layout, 3, 1)
 
     def fit(self, x: Tensor, weights: Tensor, trusted: Tensor, rows: int) -> None:
@@ -75,6 +94,9 @@ class ContinuousStage(nn.Module):
             self.ranks.fit(
                 i, standard[kept, cell], weights[kept], round(rows * kept.float().mean().item())
             )
+            # Noise hides a column's own shape. Its draws then have the mixture's, which is linear.
+            if trusted[kept, cell].float().mean() < SELDOM_EXACT:
+                self.ranks.keep_linear(i)
         z, free = self.encode(x), ~at_atom[:, self.measured]
         design, target = self._design(z, ~free).double(), (z[:, self.measured] * free).double()
         weighted = design.T * weights
@@ -106,30 +128,74 @@ class ContinuousStage(nn.Module):
             z[:, cell] = (centre + spread * z[:, cell]).clamp(low, high)
         return z[:, self.measured]
 
-    def context(self, z: Tensor, at_atom: Tensor, given: Tensor) -> Context:
-        """Centre each free measurement on its Gaussian mean, given all that is known."""
+    def context(self, z: Tensor, at_atom: Tensor, given: Tensor | None = None) -> Context:
+        """Condition the Gaussian on the measurements `given` in each group of rows."""
         mean, known = self._design(z, at_atom) @ self.slopes, z[:, self.measured]
-        given, covariance = given & ~at_atom, self.axes * self.variances @ self.axes.T
-        weights = conjugate_gradients(
-            lambda w: given * (w @ covariance + 0.01 * w), given * (known - mean), 6
-        )
-        mean = mean + weights @ covariance
-        cells = z.index_copy(1, self.measured, known.where(given | at_atom, mean))
-        return Context(cells, given.float() - at_atom.float())
+        variances, axes, role = self.variances[None], self.axes[None], -at_atom.to(z)
+        if given is not None:
+            gain, variances, axes = self._conditioned(given)
+            seen = given.repeat_interleave(len(z) // len(given), dim=0) & ~at_atom
+            offsets = (seen * (known - mean)).view(len(given), -1, known.shape[1])
+            mean, role = mean + (offsets @ gain).flatten(0, 1), role + seen
+        cells = z.index_copy(1, self.measured, mean.where(role == 0, known))
+        return Context(cells, role, variances[:, None], axes)
 
     def forward(self, state: Tensor, sigma: Tensor, context: Context) -> tuple[Tensor, Tensor]:
         """Return E[z₀ | state = z₀ + σ·η], and the Gaussian's standard deviation around it."""
         free, mean = context.role == 0, context.cells[:, self.measured]
-        along = ((state - mean) * free) @ self.axes
-        total = self.variances + sigma**2
-        gaussian = mean + (along * self.variances / total) @ self.axes.T * free
-        whitened = (along * total.rsqrt()) @ self.axes.T * free
-        spread = ((sigma**2 * self.variances / total) @ self.axes.T.square()).sqrt()
-        channels = torch.zeros_like(context.cells)[:, None].repeat(1, 3, 1)
-        channels[:, 0] = context.cells
+        variances, axes, noise = context.variances, context.axes, context.grouped(sigma) ** 2
+        along, total = context.grouped((state - mean) * free) @ axes, variances + noise
+        gaussian = mean + (along * variances / total @ axes.mT).flatten(0, 1) * free
+        whitened = (along * total.rsqrt() @ axes.mT).flatten(0, 1) * free
+        spread = (noise * variances / total @ axes.mT.square()).flatten(0, 1).sqrt()
+        channels = pad(context.cells[:, None], (0, 0, 0, 2))
         channels[:, :, self.measured] = torch.stack([gaussian, whitened, 2 * context.role], dim=1)
         correction = self.backbone(channels, sigma.log() / 4)[:, 0, self.measured]
         return gaussian + spread * correction * free, spread
+
+    def draw(self, sampler: Sampler, sde: SDE, x: Tensor, free: Tensor) -> Tensor:
+        """Return the rows with their `free` measurements drawn, given every other cell."""
+        at_atom = self.at_atom(x) & ~free
+        given = ~free & ~at_atom
+        alike, most = (given == given[0]).all(), max(1, MOST_ENTRIES // self.axes.numel())
+        if not alike and len(x) > most:
+            parts = zip(x.split(most), free.split(most), strict=True)
+            return torch.cat([self.draw(sampler, sde, *part) for part in parts])
+        groups = given[: 1 if alike else None] if given.any() else None
+        context = self.context(self.encode(x), at_atom, groups)
+        mean, grouped, axes = context.cells[:, self.measured], context.grouped, context.axes
+        variances = context.variances.expand_as(grouped(mean)).flatten(0, 1)[: 1 if alike else None]
+
+        def in_cells(along: Tensor) -> Tensor:
+            return mean + (grouped(along) @ axes.mT).flatten(0, 1)
+
+        def score(along: Tensor, t: Tensor) -> Tensor:
+            """Along the Gaussian's axes. A cell that is not free follows the Gaussian alone."""
+            sigma, state = sde.sigma(t), along / sde.u(t)
+            gaussian = in_cells(state * (variances / (variances + sigma[:1] ** 2)))
+            denoised = self(in_cells(state), sigma, context)[0].where(free, gaussian)
+            return sde.score(along, t, (grouped(denoised - mean) @ axes).flatten(0, 1))
+
+        known = {}
+        if isinstance(sampler, Exponential):
+            known = {"variances": variances, "steps": int(self.steps)}
+        drawn = self.decode(in_cells(sampler(score, sde, torch.randn_like(mean), **known)), x)
+        return x.index_copy(1, self.measured, drawn.where(free, x[:, self.measured]))
+
+    def _conditioned(self, given: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each pattern's regression on its given cells, and the covariance that is left."""
+        which = slice(None)
+        if len(given) > GROUPS:
+            given, which = given.unique(dim=0, return_inverse=True)
+        covariance = (self.axes * self.variances @ self.axes.T).double()
+        seen, hidden = given[..., None], ~given[..., None]
+        among = covariance * (seen & seen.mT) + torch.where(given, RIDGE, 1).diag_embed()
+        gain = torch.linalg.solve_ex(among, covariance * seen).result
+        left = (covariance - covariance @ gain) * (hidden & hidden.mT)
+        # A given cell keeps an axis of its own, since no other has a variance below zero.
+        variances, axes = torch.linalg.eigh(left - given.to(left).diag_embed())
+        gain, variances, axes = (part.float()[which] for part in (gain, variances, axes))
+        return gain, variances.clamp(min=RIDGE), axes
 
     def _design(self, z: Tensor, at_atom: Tensor) -> Tensor:
         """What the Gaussian's mean is linear in: the discrete cells, and which are at an atom."""

@@ -57,7 +57,7 @@ def reconstruction(
             return unit * (spread + variance * unit * m)
 
         residual = torch.where(seen, observed - predicted, 0.0)
-        move = unit * conjugate_gradients(covariance, unit * residual, iterations)
+        move = unit * _conjugate_gradients(covariance, unit * residual, iterations)
         return pull_back(transposed(move)[0])
 
     return guide
@@ -121,7 +121,7 @@ def _denoise(score: Score, sde: SDE, x: Tensor, t: Tensor) -> tuple[Tensor, Func
     return mean.detach(), lambda m: torch.autograd.grad(mean, x, m, retain_graph=True)[0]
 
 
-def conjugate_gradients(matrix: Function, target: Tensor, iterations: int) -> Tensor:
+def _conjugate_gradients(matrix: Function, target: Tensor, iterations: int) -> Tensor:
     """Solve matrix(m) = target for each row; a row stops where its matrix is not positive."""
 
     def dot(a: Tensor, b: Tensor) -> Tensor:

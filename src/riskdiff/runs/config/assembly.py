@@ -78,7 +78,7 @@ def build(
     with seeded(cfg.seed, "data"):
         data = make(cfg.data, **data_arguments)
         data.rejoin = rejoin and not cfg.get("callbacks")  # they watch the validation rows
-        data.structured = _is_structured(cfg.method) and not (begun and _has_one_stage(begun))
+        data.structured = is_structured(cfg.method) and not (begun and _has_one_stage(begun))
         layout = data.splits.codec.layout
     with seeded(cfg.seed, "init"):
         method = make(cfg.method, layout=layout, **_optim(cfg))
@@ -86,7 +86,7 @@ def build(
     return Pieces(data, method, sampler)
 
 
-def _is_structured(method: DictConfig) -> bool:
+def is_structured(method: DictConfig) -> bool:
     """A subclass of `Posterior` is no cascade, since its own loss would not suit one."""
     return method._target_ in POSTERIOR and method.get("cascade") is not False
 
@@ -109,6 +109,7 @@ def train(
 
     With a `folder`, keep the curves and a checkpoint there, and resume from that checkpoint.
     """
+    from riskdiff.methods.budget import Budget
     from riskdiff.runs.training.fit import fit
     from riskdiff.runs.training.sample_metrics import SampleMetrics
     from riskdiff.runs.training.trainer import find_checkpoint, make_trainer, tamed_lightning
@@ -116,7 +117,10 @@ def train(
     data, method, sampler = pieces
     with explained():
         options = instantiate(cfg.trainer, _convert_="all")
-    method.step_limit = options.pop("max_steps")
+    method.step_limit, method.budget = (
+        options.pop("max_steps"),
+        Budget(options.pop("minutes", None)),
+    )
     steps = method.step_limit or (
         -1 if options.get("max_epochs", -1) != -1 else method.default_steps(data.splits.train.rows)
     )

@@ -9,10 +9,11 @@ from lightning import Trainer
 from riskdiff.data.base import RiskData
 from riskdiff.devices import current
 from riskdiff.diffusion.samplers import Sampler
-from riskdiff.errors import DivergedError
+from riskdiff.errors import DivergedError, InputError
 from riskdiff.evaluation.metrics import SlicedWasserstein
 from riskdiff.methods import Method
 from riskdiff.methods.base import VAL_LOSS
+from riskdiff.methods.trained import Trained
 from riskdiff.runs.training.callbacks import STEPS, BestCheckpoint
 from riskdiff.runs.training.sample_metrics import SampleMetrics
 from riskdiff.runs.training.trainer import leave_process_group
@@ -38,12 +39,16 @@ def fit(
     Of the ranks that torchrun or srun started, only the first goes beyond training.
     """
     trainer = make_trainer(max_steps=steps)
+    if method.budget and (trainer.world_size > 1 or steps < 0):
+        raise InputError("trainer.minutes needs one device, and steps in place of max_epochs.")
     method.seed = seed
     if trainer.world_size == 1:
         method.training_device = trainer.strategy.root_device
     with current(method.training_device), seeded(seed, "fit"):
         data.feed(method)
         if method.default_steps(data.splits.train.rows):
+            if method.budget and isinstance(method, Trained):
+                trainer = make_trainer(max_steps=(steps := _affordable(method, data, steps)))
             trainer.fit(method, datamodule=data, ckpt_path=checkpoint)
     if not leave_process_group(trainer):
         return
@@ -65,6 +70,14 @@ def fit(
     for callback in trainer.callbacks:  # type: ignore[attr-defined]
         if isinstance(callback, SampleMetrics):
             method.facts |= callback.measure(method, data)
+
+
+def _affordable(method: Trained, data: RiskData, steps: int) -> int:
+    batch = next(iter(data.train_dataloader())).to(method.training_device)
+    method.to(method.training_device)
+    steps = method.budget.afford(steps, lambda: method.loss(batch).backward(), share=0.95)
+    method.zero_grad()
+    return steps
 
 
 def validate(method: Method, data: RiskData) -> dict[str, float]:
