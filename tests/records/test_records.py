@@ -186,3 +186,17 @@ def test_other_methods_take_attributes_or_say_that_they_cannot(visits):
     assert list(riskdiff.fit(visits, overrides=xd, **WIDE).sample(2)) == list(visits)
     with pytest.raises(InputError, match="no static attributes"):
         riskdiff.fit(visits, overrides=["method=standard"], **WIDE)
+
+
+def test_no_visit_comes_after_the_end_of_follow_up(visits):
+    last = visits.groupby("patient")["day"].transform("max")
+    followed = visits.assign(until=last + visits["patient"].str[-1].astype(int))
+    made = riskdiff.fit(followed, overrides=TINY, **WIDE).sample(200, gaps=True)
+    assert (made["day"] <= made["until"]).all() and made["day"].max() == 150
+
+
+def test_a_model_of_records_gives_likelihoods_and_can_be_checked(model, visits):
+    some = visits[visits["patient"] < "p030"]
+    odd = some.assign(marker=some["marker"] + 4 * (some["patient"] == "p007") * (some["day"] == 30))
+    assert model.log_likelihood(odd).idxmin() == 7
+    assert model.check(some)["columns"]["marker"]["coverage"] > 0.75

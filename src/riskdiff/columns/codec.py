@@ -137,6 +137,11 @@ class ColumnCodec(ABC):
         self.conform(values := self.decode_columns(x), {})
         return {name: values[name] for name in self.coders}
 
+    def empty(self, values: Values, gaps: Tensor) -> None:
+        """Put NaN in the gaps that a model drew together with these values."""
+        for name, column in values.items():
+            column[self.cells_of(gaps, name)[:, 0].reshape(column.shape) > 0] = np.nan
+
     def blank(self, frame: pd.DataFrame, gaps: Tensor) -> pd.DataFrame:
         """Empty the cells of written rows, in types that can be empty."""
         raise NotImplementedError

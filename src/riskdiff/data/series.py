@@ -21,7 +21,7 @@ from riskdiff.columns.codec import Coder, Readings, Values
 from riskdiff.columns.kinds import NothingToModel
 from riskdiff.columns.measures import NumberCoder
 from riskdiff.columns.outliers import spikes
-from riskdiff.columns.schema import Name, Schema, find
+from riskdiff.columns.schema import NUMBERS, Name, Schema, find
 from riskdiff.data.base import Splits
 from riskdiff.data.clinical.cache import cached
 from riskdiff.data.clinical.extraction import Cohort, Selection
@@ -37,6 +37,7 @@ from riskdiff.series.coders import in_one_cell, signal_coder, tokens_of
 from riskdiff.series.form import Form
 from riskdiff.series.grid import MAX_CELLS, Clock, check_size
 from riskdiff.series.statics import for_series
+from riskdiff.series.timing import follow_up
 from riskdiff.series.visits import read_columns
 from riskdiff.tables.reader import read_table
 
@@ -144,7 +145,7 @@ class SeriesData(OwnData):
         is_plain = self.form == Form() and statics is None and not (cohort.readers or self.blunders)
         if is_plain and not self.structured:
             return SeriesCodec.fit(events, cohort.variables, self.selection.clock)
-        signals, attributes = [], []
+        signals, attributes, end = [], [], None
         by_variable = events.groupby("variable", observed=True, sort=False).indices
         for name in (name for name in cohort.variables if name in by_variable):
             read = events.iloc[by_variable[name]]
@@ -167,7 +168,11 @@ class SeriesData(OwnData):
                 notes.append(f"Not modelled, as ids, free text or empty columns: {[*statics]}.")
             stated = read_columns(statics, coders) if coders else {}
             attributes = [in_one_cell(coder, *stated[coder.column.name]) for coder in coders]
-        return RecordCodec(signals, attributes, self.selection.clock, self.form)
+            numbers = [coder.column.name for coder in coders if coder.column.kind in NUMBERS]
+            end = follow_up(events, {name: stated[name][0] for name in numbers})
+        if end is not None:
+            log.info("No reading comes after %r, and none will in a sample with gaps.", end)
+        return RecordCodec(signals, attributes, self.selection.clock, self.form, end)
 
     def _outcome(self, codec: RecordCodec) -> Name | None:
         """By default it is named like one, or is the last attribute that has two values."""

@@ -85,8 +85,7 @@ class Condition:
         """Decode draws that were made given the evidence, and keep those that meet it all."""
         values = self.codec.decode_columns(x)
         if gaps is not None:
-            for name, column in values.items():
-                column[self.codec.cells_of(gaps, name).reshape(column.shape) > 0] = np.nan
+            self.codec.empty(values, gaps)
         # A float32 cell cannot carry every digit of the value that it was conditioned on.
         values |= {name: np.full(len(x), value) for name, value in self.values.items()}
         kept = np.ones(len(x), dtype=bool)

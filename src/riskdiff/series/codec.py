@@ -40,8 +40,14 @@ class RecordCodec(ColumnCodec):
     """The attributes of the series that `open` is given, from `with_statics`."""
 
     def __init__(
-        self, signals: Sequence[Coder], attributes: Sequence[Coder], clock: Clock, form: Form
+        self,
+        signals: Sequence[Coder],
+        attributes: Sequence[Coder],
+        clock: Clock,
+        form: Form,
+        follow_up: Name | None = None,
     ) -> None:
+        """`follow_up` is an attribute, such as the time of death, that no reading comes after."""
         self.readers = {coder.column.name: coder for coder in signals}
         self.attributes = {coder.column.name: coder for coder in attributes}
         # A weight may be both an attribute and a signal.
@@ -52,7 +58,7 @@ class RecordCodec(ColumnCodec):
             for key, coder in zip(self.signals, signals, strict=True)
         ]
         super().__init__([*keyed, *attributes], dict.fromkeys(self.signals, (clock.steps,)))
-        self.clock, self.form = clock, form
+        self.clock, self.form, self.follow_up = clock, form, follow_up
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RecordCodec) and self.state() == other.state()
@@ -97,6 +103,14 @@ class RecordCodec(ColumnCodec):
     def separate(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame | None]:
         return attached.separate(frame, self.form)
 
+    def empty(self, values: Values, gaps: Tensor) -> None:
+        super().empty(values, gaps)
+        if self.follow_up is not None:
+            read = np.any([~np.isnan(values[key]) for key in self.signals], axis=0)
+            late = (self.clock.times > values[self.follow_up][:, None]) & (read.cumsum(axis=1) > 1)
+            for key in self.signals:
+                values[key][late] = np.nan
+
     def write(self, values: Values, first: int = 0) -> pd.DataFrame:
         """Return every variable at every step, but for those that are NaN."""
         series = pd.DataFrame({"id": first + np.arange(len(next(iter(values.values()))))})
@@ -139,6 +153,7 @@ class RecordCodec(ColumnCodec):
             "attributes": [*map(stored.state_of, self.attributes.values())],
             "clock": asdict(self.clock),
             "form": self.form.state(),
+            "follow_up": self.follow_up,
         }
 
     @classmethod
@@ -146,7 +161,8 @@ class RecordCodec(ColumnCodec):
         signals, attributes = (
             [stored.from_state(*coder) for coder in state[key]] for key in ("signals", "attributes")
         )
-        return cls(signals, attributes, Clock(**state["clock"]), Form.from_state(state["form"]))
+        clock, form = Clock(**state["clock"]), Form.from_state(state["form"])
+        return cls(signals, attributes, clock, form, state.get("follow_up"))
 
     def _parse(
         self, frame: pd.DataFrame, statics: pd.DataFrame | None

@@ -1,14 +1,17 @@
 """A step and a length that suit the times in a file, and what to say when they do not."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
+from riskdiff.columns.schema import Name
 from riskdiff.errors import InputError
 from riskdiff.series.grid import Clock
 
 MOST_STEPS = 128
+LEAST_RECORDS = 30
 FEW_TIMES = 30
 """A file with no more distinct times follows a schedule, and each of them gets its own step."""
 MOST_MERGED = 0.005
@@ -114,3 +117,16 @@ def cautions(events: pd.DataFrame, clock: Clock) -> list[str]:
             f"steps. {times} {cause}"
         ]
     return []
+
+
+def follow_up(events: pd.DataFrame, numbers: Mapping[Name, np.ndarray]) -> Name | None:
+    """Find an attribute that goes with each record's last time, and is never before it."""
+    last = events.groupby("id", sort=False)["time"].max().reset_index(drop=True)
+    ties = {
+        name: last.rank().corr(pd.Series(values).rank(), min_periods=LEAST_RECORDS)
+        for name, values in numbers.items()
+        if not (values < last).any() and np.nanstd(values) > 0 and last.std() > 0
+    }
+    return max(
+        (name for name, tie in ties.items() if tie > 0.5), key=ties.__getitem__, default=None
+    )
