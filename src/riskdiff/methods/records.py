@@ -12,6 +12,7 @@ from riskdiff.models import GenerativeModel, RecordModel
 from riskdiff.models.records.history import Past
 from riskdiff.models.records.model import length_of
 from riskdiff.models.records.scores import Cells
+from riskdiff.networks.base import full_precision
 from riskdiff.observation import Batch
 from riskdiff.observation.kinds import Blunders, Limits, censored, nearest_gaussian
 from riskdiff.observation.likelihood import truncate
@@ -68,7 +69,8 @@ class RecordPosterior(Posterior):
         return rows.take(slice(rows.rows - held_out)), self.prepare(rows)
 
     def loss(self, batch: Batch) -> Tensor:
-        losses = self.losses(batch.take(slice(self.records_a_step)))
+        with full_precision(batch.x):  # A repeated value is finer than half precision resolves.
+            losses = self.losses(batch.take(slice(self.records_a_step)))
         prior = self.model.attributes.penalty() / (self.records * self.model.attributes.count)
         return sum(losses.values()) + prior
 

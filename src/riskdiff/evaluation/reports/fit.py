@@ -44,9 +44,13 @@ def fit_report(
         )
 
     made, real, exact = _side_by_side(generated, data)
-    scores = {"All cells": _scores(made, real, len(generated), data)}
+    own_gaps = measured is not None
+    if measured is not None:  # Another's gaps would show a record after its end.
+        codec.empty(values := codec.decode_values(measured.x), measured.gaps)
+        made = codec.tabulate(values)
+    scores = {"All cells": _scores(made, real, len(generated), data, own_gaps)}
     if noisy := not exact.equals(real):
-        scores["Exact cells"] = _scores(made, exact, len(generated), data)
+        scores["Exact cells"] = _scores(made, exact, len(generated), data, own_gaps)
     figures = {
         "marginals": marginals(made, real, exact),
         "correlations": _correlations(made, real),
@@ -88,14 +92,16 @@ def _side_by_side(generated: Tensor, data: OwnData) -> list[pd.DataFrame]:
     return [data.codec.tabulate(values) for values in (made, real, exact)]
 
 
-def _scores(made: pd.DataFrame, real: pd.DataFrame, samples: int, data: OwnData) -> list[dict]:
+def _scores(
+    made: pd.DataFrame, real: pd.DataFrame, samples: int, data: OwnData, own_gaps: bool
+) -> list[dict]:
     """Score some samples, and as many real rows with the same gaps, against the other real rows."""
     steps = len(data.step_times) or 1
     cut = steps * min(samples, len(real) // steps // 2)
     some, others = real[:cut], real[cut:]
     return [
         column_metrics(rows, others, data.utility_target)
-        for rows in (made[:cut][some.notna()], some)
+        for rows in (made[:cut] if own_gaps else made[:cut][some.notna()], some)
     ]
 
 

@@ -75,15 +75,15 @@ def gap_pattern(measured: Batch, real: Batch, data: RiskData) -> Figure:
         for label, colour, rows in (("real", REAL, real), ("generated", GENERATED, measured))
     }
     counts = [seen.sum(axis=2).mean(axis=0) for _, seen in sets.values()]
-    often.loglog(*counts, "o", color=GENERATED, ms=3.5)
-    often.axline((1, 1), (2, 2), color=REAL, lw=0.8)
+    often.plot(*counts, "o", color=GENERATED, ms=3.5)
+    often.axline((0, 0), (1, 1), color=REAL, lw=0.8)
     often.set(title="Readings of each signal", xlabel="in a real record", ylabel="in a sample")
     for label, (colour, seen) in sets.items():
         going = (lengths(seen)[:, None] > np.arange(seen.shape[2])).mean(axis=0)
         when.plot(data.step_times, seen.sum(axis=1).mean(axis=0), color=colour, label=label)
         ends.plot(data.step_times, going, color=colour, label=label)
     when.set(title="Readings in a step", xlabel=data.step_unit, ylim=(0, None))
-    ends.set(title="Share of records not yet ended", xlabel=data.step_unit, ylim=(0, 1.03))
+    ends.set(title="Records not yet ended", xlabel=data.step_unit, ylim=(0, 1.03))
     ends.legend(loc="lower left")
     return figure
 

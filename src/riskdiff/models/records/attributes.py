@@ -57,7 +57,6 @@ class Attributes(nn.Module):
         self, shown: Tensor, evidence: Tensor, at: tuple[Tensor, ...]
     ) -> tuple[Law, Tensor]:
         """Return the laws of the cells `at`, and the logits of their being empty."""
-        evidence = dropout(evidence, 0.2, self.training)
         hidden = silu(self.read(shown) + self.weigh(evidence))
         hidden = hidden + silu(self.middle(dropout(hidden, 0.1, self.training)))
         out = self.out(hidden).unflatten(1, (self.count, -1))[at]
