@@ -172,7 +172,7 @@ def sample_parts(
 ) -> Iterator[pd.DataFrame]:
     """Return `Model.sample`'s rows in parts of bounded size."""
     n, model, codec = whole_number("n", n, 1), saved.model, saved.codec
-    chunk = CELLS_AT_ONCE // codec.layout.cells + 1
+    chunk = (model.cells_at_once or CELLS_AT_ONCE) // codec.layout.cells + 1
     if given and not isinstance(given, Mapping):
         raise InputError('`given` must be a dict, such as {"sex": "F", "rings": (10, 15)}.')
     if given or gaps or isinstance(codec, ColumnCodec):

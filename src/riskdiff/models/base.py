@@ -43,6 +43,9 @@ class GenerativeModel(nn.Module):
     takes_conditions = False
     """Whether its draws given levels and ranges are as good as those that rejection keeps."""
 
+    cells_at_once = 0
+    """How many to ask it for at a time, if the usual number would be slow."""
+
     strata = 0
     """The number of copies that `sample_strata` gives, if the model has it."""
 

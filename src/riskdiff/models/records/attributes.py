@@ -13,7 +13,7 @@ from riskdiff.networks.base import zeroed
 from riskdiff.observation.tokens import Tokens
 
 WIDTH = 64
-OWN_PRIOR, READINGS_PRIOR = 0.7, 0.1
+OWN_PRIOR, READINGS_PRIOR = 0.7, 0.2
 """The prior's standard deviations, for weights on other attributes and on the readings."""
 
 

@@ -35,7 +35,7 @@ class RecordModel(GenerativeModel):
     """
 
     takes_conditions = True
-    strata = 16
+    strata, cells_at_once = 16, 1_500_000
 
     def __init__(
         self, layout: Layout, sde: SDE, noise: Noise, width: int | None = None, backbone: Any = None
