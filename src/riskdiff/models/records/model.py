@@ -134,7 +134,7 @@ class RecordModel(GenerativeModel):
                 law, _ = self.attributes(shown, readings, (row, 0 * row + i))
                 ends = self.scores.interval(points.T, row[:1, None] + self.signals + i)
                 chances = law.log_mass(*ends).softmax(dim=1)
-                yield Marginal(column.cell, points.cpu(), points.cpu(), chances.cpu())
+                yield Marginal(column.cell, points.T.cpu(), points.T.cpu(), chances.cpu())
 
     def score(self) -> Score:
         raise NotApplicableError(
