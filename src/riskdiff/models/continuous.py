@@ -91,11 +91,14 @@ class ContinuousStage(nn.Module):
         standard = self._standardised(x)
         for i, cell in enumerate(self.numbers.tolist()):
             kept = ~at_atom[:, cell]
-            self.ranks.fit(
-                i, standard[kept, cell], weights[kept], round(rows * kept.float().mean().item())
-            )
+            exact = kept & trusted[:, cell]
+            hidden = exact.sum() < SELDOM_EXACT * kept.sum()
+            # Only exact values have the column's fine grain, such as round prices.
+            used = exact if not hidden and _alike(standard[:, cell], exact, kept) else kept
+            count = round(rows * used.float().mean().item())
+            self.ranks.fit(i, standard[used, cell], weights[used], count)
             # Noise hides a column's own shape. Its draws then have the mixture's, which is linear.
-            if trusted[kept, cell].float().mean() < SELDOM_EXACT:
+            if hidden:
                 self.ranks.keep_linear(i)
         z, free = self.encode(x), ~at_atom[:, self.measured]
         design, target = self._design(z, ~free).double(), (z[:, self.measured] * free).double()
@@ -212,3 +215,13 @@ class ContinuousStage(nn.Module):
 
     def _scales(self, cell: int, x: Tensor) -> Tensor:
         return self.get_buffer(f"scales_{cell}")[self.vocabulary.nearest(self.scaled[cell], x)].T
+
+
+def _alike(values: Tensor, some: Tensor, every: Tensor) -> bool:
+    """Whether `some` of the values have about the mean of them all, and nearly their range."""
+    if not some.any():
+        return False
+    part, whole = values[some], values[every]
+    beyond = (whole < part.min()) | (whole > part.max())
+    near = (part.mean() - whole.mean()).abs() <= 0.05 * whole.std()
+    return bool(near and beyond.float().mean() < 0.02)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-KNOTS = 257
+KNOTS = 2049
 
 
 class RankGaussian(nn.Module):
@@ -58,4 +58,9 @@ class RankGaussian(nn.Module):
     def invert(self, z: Tensor) -> Tensor:
         place = (((z + self.centre).T / self.reach).clamp(-1, 1) + 1) * (KNOTS - 1) / 2
         below = place.long().clamp(0, KNOTS - 2)
-        return self.knots.gather(1, below).lerp(self.knots.gather(1, below + 1), place - below).T
+        before, low, high, after = (
+            self.knots.gather(1, (below + i).clamp(0, KNOTS - 1)) for i in range(-1, 3)
+        )
+        # Beside a value that recurs, the data's own values are all that there is.
+        share = (place - below).where((before < low) & (high < after), (place - below).round())
+        return low.lerp(high, share).T
