@@ -87,6 +87,13 @@ def test_gaps_fall_where_those_of_real_rows_do(model):
     assert model.sample(200, {"group": "b", "count": 2}, gaps=True).notna().all(axis=None)
 
 
+def test_a_guide_still_gets_a_score(model):
+    saved = model._saved
+    with pytest.warns(UserWarning, match="cascade=false"):
+        rows = saved.codec.decode(saved.model.solve(saved.sampler, saved.model.score(), 2000))
+    assert (rows.y - 0.9 * rows.x).std() == pytest.approx(0.3, abs=0.06)
+
+
 def test_it_survives_saving(model, tmp_path):
     model.save(tmp_path / "model")
     assert (

@@ -1,5 +1,6 @@
 """The model of a table: a discrete stage, then a continuous one. See docs/posterior.md."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from itertools import compress
@@ -10,13 +11,13 @@ from torch import Tensor, nn
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.diffusion.score import Score
 from riskdiff.diffusion.sde import SDE
-from riskdiff.errors import NotApplicableError
 from riskdiff.mixtures.factors import FactorAnalysers
 from riskdiff.mixtures.variational import VariationalMixture, mixture_sizes
 from riskdiff.models.base import GenerativeModel, Marginal
 from riskdiff.models.continuous import ContinuousStage
 from riskdiff.models.discrete import MaskedModel
 from riskdiff.models.vocabulary import UNKNOWN, Vocabulary
+from riskdiff.models.xd import MixtureModel
 from riskdiff.networks import Backbone
 from riskdiff.observation import Batch, Evidence
 from riskdiff.observation.batch import Bounds, Layout
@@ -172,9 +173,22 @@ class Cascade(GenerativeModel):
         return gaps
 
     def score(self) -> Score:
-        raise NotApplicableError(
-            "A cascade's levels and atoms have no score. For one, train with method.cascade=false."
+        return self._smooth().score()
+
+    def score_given(self, evidence: Batch) -> Score:
+        return self._smooth().score_given(evidence)
+
+    def _smooth(self) -> MixtureModel:
+        warnings.warn(
+            "Levels and atoms have no score, so this is the coarser one of the model's Gaussian "
+            "mixture. For a network's, train with method.cascade=false.",
+            stacklevel=3,
         )
+        usual = self.mixture.usual_damage.clamp(max=1 - 1e-6).atanh()[None]
+        log_weight, mean, loading, uniqueness = self.mixture(usual, 0)
+        model = MixtureModel(self.layout, self.sde, self.noise)
+        model.keep([log_weight[:, 0].exp(), mean, loading @ loading.mT + uniqueness.diag_embed()])
+        return model
 
 
 def limited(rows: Batch, bounds: Bounds) -> Evidence:
