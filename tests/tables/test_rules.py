@@ -120,6 +120,12 @@ def test_a_rule_that_cannot_be_used_is_refused(table, tmp_path, rule, cause):
         riskdiff.fit(table, schema=schema, dry_run=True)
 
 
+def test_an_atom_keeps_the_digits_of_the_table():
+    knots = np.random.default_rng(0).integers(0, 9, 300) * 1.15078
+    codec = StructuredCodec.fit(frame := pd.DataFrame({"wind": knots}))
+    assert codec.decode(codec.encode(frame).x).equals(frame)
+
+
 def test_atoms_are_values_that_recur_far_more_than_their_neighbours():
     rng = np.random.default_rng(0)
     smooth = rng.normal(50, 10, 5000).round(1)

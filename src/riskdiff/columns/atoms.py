@@ -8,9 +8,8 @@ FEW = 32
 """A column of fractions is discrete if it has no more values than this."""
 UNSEEN_SHARE = 0.02
 """A column is discrete only if a new row would have a new value less often than this."""
-MAX_SPIKES = 32
-LEAST_SPIKE = 0.003
-"""The share of the rows."""
+LEAST_SPIKE, LEAST_AT_AN_END = 0.04, 0.003
+"""Shares of the rows. A rarer value is better placed among its neighbours, as a measurement."""
 
 
 def find_atoms(exact: np.ndarray, whole: bool) -> tuple[np.ndarray, bool]:
@@ -27,10 +26,11 @@ def find_atoms(exact: np.ndarray, whole: bool) -> tuple[np.ndarray, bool]:
             return (np.arange(distinct[0], distinct[-1] + 1) if unseen else distinct), True
         return distinct, True
     around = sliding_window_view(np.pad(counts, 5, mode="reflect"), 11)
-    often = np.flatnonzero(counts >= max(5, LEAST_SPIKE * len(exact)))
+    least = np.full(len(distinct), LEAST_SPIKE)
+    least[[0, -1]] = least[distinct == 0] = LEAST_AT_AN_END
+    often = np.flatnonzero(counts >= np.maximum(5, least * len(exact)))
     usual = np.median(around[often], axis=1)
     spikes = often[counts[often] > 2 * usual + 4 * np.sqrt(usual)]
-    spikes = np.sort(spikes[np.argsort(-counts[spikes])[:MAX_SPIKES]])
     return distinct[spikes], len(spikes) == len(distinct)
 
 

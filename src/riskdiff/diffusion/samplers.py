@@ -96,21 +96,15 @@ class Exponential(Sampler):
     Gaussian's, over θ = arctan(σ/√λ). F is extrapolated and corrected as in `Multistep`.
     """
 
-    def __init__(self, steps: int | None = None) -> None:
-        """Without `steps`, it takes as many as a model asks for."""
-        super().__init__(32 if steps is None else steps)
-        self.is_stated = steps is not None
-
     @torch.no_grad()
     def __call__(
-        self, score: Score, sde: SDE, noise: Tensor, variances: Tensor | None = None, steps: int = 0
+        self, score: Score, sde: SDE, noise: Tensor, variances: Tensor | None = None
     ) -> Tensor:
         """`variances` are the cells' own, about a mean of zero. The default is 1."""
-        steps = steps if steps and not self.is_stated else self.steps
         variances = noise.new_ones(1) if variances is None else variances
         top = min(2 * variances.max().sqrt().item(), sde.sigma(torch.tensor(1.0)).item())
-        least = max(min(0.24 / steps, top / 30), sde.sigma_floor)
-        sigmas = torch.logspace(math.log10(top), math.log10(least), steps).to(noise)
+        least = max(min(0.24 / self.steps, top / 30), sde.sigma_floor)
+        sigmas = torch.logspace(math.log10(top), math.log10(least), self.steps).to(noise)
         return self.solve(score, sde, noise, sde.time(sigmas)[:, None, None], variances)
 
     def solve(

@@ -23,7 +23,6 @@ from riskdiff.models.vocabulary import UNKNOWN
 from riskdiff.observation import Batch
 from riskdiff.observation.kinds import censored, correlated
 from riskdiff.progress import tracked
-from riskdiff.seeds import seeded
 
 MOST_COPIED_ROWS, COPYING_WORK = 100_000, 4e7
 """Bounds on the rows of all the copies, and on those times the mixture's cells × factors."""
@@ -36,7 +35,6 @@ ENOUGH_EXACT, MANY_ATOMS = 0.25, 0.05
 STEPS_PER_ROW = 1.2
 """With more, the continuous stage would begin to memorise its rows."""
 LARGE, LONGEST = 25_000, 10
-SOLVER_STEPS, SOLVER_TOLERANCE = (8, 12, 16, 24), 0.02
 NARROW, WIDE = 40, 256
 """With more measurements, conditioning the Gaussian is costly and so is practised less, or not."""
 
@@ -106,24 +104,6 @@ class CascadePosterior(Posterior):
                 complete.repeat(8), lambda b, sigma: self.trust(b.risk, sigma)
             )
         return loss
-
-    @torch.no_grad()
-    def tune(self, error: Callable[[], float]) -> None:
-        """Find how few steps will do: samples that are solved too coarsely have a higher loss."""
-        if (stage := self.model.continuous) is None:
-            return
-        nothing = torch.zeros(min(2048, 20 * (self.step_limit or 2048)), self.layout.cells)
-        rows = self.model.draw_discrete(Batch(nothing, nothing + torch.inf).to(self.device))
-
-        def loss_after(steps: int) -> Tensor:
-            with seeded("solver"):
-                x = stage.draw(Exponential(steps), self.sde, rows.x, rows.gaps[:, stage.measured])
-            with seeded("loss"):
-                return self._denoising_loss(Batch.exact(x).repeat(4), lambda b, _: 1 + b.risk)
-
-        enough = (1 + SOLVER_TOLERANCE) * loss_after(40)
-        stage.steps.fill_(next((n for n in SOLVER_STEPS if loss_after(n) <= enough), 32))
-        self.facts["solver_steps"] = int(stage.steps)
 
     def _denoising_loss(self, batch: Batch, weigh: Callable[[Batch, Tensor], Tensor]) -> Tensor:
         stage = self.model.continuous

@@ -50,8 +50,6 @@ class ContinuousStage(nn.Module):
     slopes: Tensor
     variances: Tensor
     axes: Tensor
-    steps: Tensor
-    """As many as the exponential solver needs for this model."""
 
     def __init__(self, layout: Layout, backbone: Callable[..., Backbone]) -> None:
         super().__init__()
@@ -74,7 +72,6 @@ class ContinuousStage(nn.Module):
         self.register_buffer("slopes", torch.zeros(layout.cells + 1, len(measured)))
         self.register_buffer("variances", torch.ones(len(measured)))
         self.register_buffer("axes", torch.eye(len(measured)))
-        self.register_buffer("steps", torch.tensor(32))
         self.backbone = backbone(layout, 3, 1)
 
     def fit(self, x: Tensor, weights: Tensor, trusted: Tensor, rows: int) -> None:
@@ -179,9 +176,7 @@ class ContinuousStage(nn.Module):
             denoised = self(in_cells(state), sigma, context)[0].where(free, gaussian)
             return sde.score(along, t, (grouped(denoised - mean) @ axes).flatten(0, 1))
 
-        known = {}
-        if isinstance(sampler, Exponential):
-            known = {"variances": variances, "steps": int(self.steps)}
+        known = {"variances": variances} if isinstance(sampler, Exponential) else {}
         drawn = self.decode(in_cells(sampler(score, sde, torch.randn_like(mean), **known)), x)
         return x.index_copy(1, self.measured, drawn.where(free, x[:, self.measured]))
 

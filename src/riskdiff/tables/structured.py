@@ -169,6 +169,9 @@ def with_tokens(
     if not typical:
         atoms = np.array([a for a in atoms if np.count_nonzero(exact == a) >= 0.03 * len(values)])
         atoms, discrete = atoms[: 3 * (len(atoms) <= 3)], False
+    # An atom keeps the table's own digits, such as 0.1 + 0.2 for 0.3.
+    spelt = dict(zip(exact.tolist(), values[risks == 0].tolist(), strict=True))
+    rounded, atoms = atoms, np.array([spelt.get(atom, atom) for atom in atoms.tolist()])
     # A cell is a float32, in which two atoms may be one.
     atoms = atoms[np.unique(scale.encode(atoms).astype(np.float32), return_index=True)[1]]
     coder = replace(
@@ -180,7 +183,7 @@ def with_tokens(
     if discrete:
         return replace(coder, grid=atoms.tolist())
     rest = exact if typical else values
-    rest = rest[~np.isin(rest, atoms)]
+    rest = rest[~np.isin(rest, rounded)]
     edges = bin_edges(scale.encode(rest), max(1, min(bins, len(rest) // 10)))
     return replace(coder, atoms=atoms.tolist(), edges=edges.tolist())
 
