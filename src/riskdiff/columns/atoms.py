@@ -8,8 +8,9 @@ FEW = 32
 """A column of fractions is discrete if it has no more values than this."""
 UNSEEN_SHARE = 0.02
 """A column is discrete only if a new row would have a new value less often than this."""
-LEAST_SPIKE, LEAST_AT_AN_END = 0.04, 0.003
-"""Shares of the rows. A rarer value is better placed among its neighbours, as a measurement."""
+LARGE_SPIKE, LEAST_SPIKE = 0.04, 0.003
+"""Shares of the rows."""
+MAX_SPIKES = 32
 
 
 def find_atoms(exact: np.ndarray, whole: bool) -> tuple[np.ndarray, bool]:
@@ -26,11 +27,15 @@ def find_atoms(exact: np.ndarray, whole: bool) -> tuple[np.ndarray, bool]:
             return (np.arange(distinct[0], distinct[-1] + 1) if unseen else distinct), True
         return distinct, True
     around = sliding_window_view(np.pad(counts, 5, mode="reflect"), 11)
-    least = np.full(len(distinct), LEAST_SPIKE)
-    least[[0, -1]] = least[distinct == 0] = LEAST_AT_AN_END
-    often = np.flatnonzero(counts >= np.maximum(5, least * len(exact)))
+    # A small spike is better placed among its neighbours, as a measurement. But a column that is
+    # often zero or capped is partly discrete anyway, and its small spikes tend to follow counts.
+    ends = np.isin(distinct, [0, distinct[0], distinct[-1]])
+    small = ends | (counts[ends].max() >= LARGE_SPIKE * len(exact))
+    least = np.where(small, LEAST_SPIKE, LARGE_SPIKE) * len(exact)
+    often = np.flatnonzero(counts >= np.maximum(5, least))
     usual = np.median(around[often], axis=1)
     spikes = often[counts[often] > 2 * usual + 4 * np.sqrt(usual)]
+    spikes = np.sort(spikes[np.argsort(-counts[spikes])[:MAX_SPIKES]])
     return distinct[spikes], len(spikes) == len(distinct)
 
 
