@@ -65,7 +65,7 @@ def pygmmis_samples(damaged: pd.DataFrame, components: int, n: int) -> pd.DataFr
     return pd.DataFrame(rng.permutation(samples), columns=COLUMNS)
 
 
-def run(kind: str, tool: str) -> dict[str, float]:
+def run(kind: str, tool: str, overrides: list[str]) -> dict[str, float]:
     data = make(compose(["data=abalone", f"corruption={kind}"]).data)
     rows = data.load()[COLUMNS].sample(frac=1, random_state=0, ignore_index=True)
     clean, reference = rows[: int(0.7 * len(rows))], rows[int(0.7 * len(rows)) :]
@@ -75,7 +75,7 @@ def run(kind: str, tool: str) -> dict[str, float]:
         return {"auc": min(auc(pygmmis_samples(damaged, k, n), reference) for k in (2, 4, 8))}
     options = {key: value for key, value in data.corruption.options.items() if key != "noise"}
     start = time.process_time()
-    model = riskdiff.fit(damaged, overrides=[f"method={tool}"], **options)
+    model = riskdiff.fit(damaged, overrides=[f"method={tool}", *overrides], **options)
     return {
         "fit_cpu_s": time.process_time() - start,
         "auc": auc(model.sample(n), reference),
@@ -90,13 +90,14 @@ def main() -> None:
     for name, choices in {"kind": KINDS, "tool": TOOLS}.items():
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices)
     parser.add_argument("--out", type=Path, default=Path("runs/errors"))
+    parser.add_argument("--overrides", nargs="+", default=[], help="for `fit`; use another --out")
     args, results = parser.parse_args(), {}
     args.out.mkdir(parents=True, exist_ok=True)
     for kind, tool in product(args.kind, args.tool):
         if tool != "pygmmis" or kind == "correlated":
             if not (path := args.out / f"{kind}-{tool}.json").exists():
                 with warnings.catch_warnings(action="ignore"):
-                    path.write_text(json.dumps(run(kind, tool)))
+                    path.write_text(json.dumps(run(kind, tool, args.overrides)))
             results[kind, tool] = json.loads(path.read_text())
     print(pd.DataFrame(results).T.to_string(float_format="{:.3f}".format, na_rep=""))
 
