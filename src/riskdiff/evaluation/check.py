@@ -163,8 +163,8 @@ class _Replicas:
         chance, hidden = torch.full_like(rows.x, torch.inf), torch.ones_like(rows.gaps)
         for name, coder in numbers.items():
             chance[:, codec.spans[name]][:, :: coder.width].uniform_()
-        few = chance.masked_fill_(rows.gaps, torch.inf).isfinite().sum(dim=1, keepdim=True) // 5
-        chosen = chance <= chance.sort().values.gather(1, (few - 1).clamp(min=0))
+        filled = chance.masked_fill_(rows.gaps, torch.inf).isfinite().sum(dim=1, keepdim=True)
+        chosen = chance <= chance.sort().values.gather(1, (filled - 1).clamp(min=0) // 5)
         chosen &= chance.isfinite()
         # A cell's error would show through any that is correlated with it.
         chosen |= correlated(rows) & (chosen & correlated(rows)).any(dim=1, keepdim=True)
