@@ -10,6 +10,7 @@ from scipy import stats
 
 import riskdiff
 from riskdiff.columns.outliers import spikes
+from riskdiff.data.error_model import ErrorModel
 
 pytestmark = pytest.mark.filterwarnings("ignore:These draws leave out")
 QUICK = ["method=xd", "method.max_components=1", "method.iterations=20"]
@@ -206,3 +207,11 @@ def test_a_series_learns_no_range_from_its_blunders_and_finds_them(rng):
     assert chance[wrong].min() > 0.95 and chance[~wrong].mean() < 0.05
     lasting = np.where(ids < 4, 10 * true, true)
     assert not spikes(lasting, ids).any()
+
+
+def test_what_stands_in_for_a_blunder_keeps_the_columns_step(truth, rng, monkeypatch):
+    monkeypatch.setattr("riskdiff.inference.calibration.STEPS", 40)
+    table = ((20 * truth).round() / 20).mask(rng.random(truth.shape) < 0.03, 100)
+    errors = ErrorModel(blunders=True)
+    mended, _ = errors.learn(*errors.arrange(table, None))
+    assert mended.max(axis=None) < 15 and np.allclose(20 * mended, (20 * mended).round())

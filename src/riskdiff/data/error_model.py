@@ -106,7 +106,11 @@ def _trimmed(frame: pd.DataFrame, columns: list[Column]) -> pd.DataFrame:
 def _replaced(
     series: pd.Series, column: Column, wrong: np.ndarray, likely: np.ndarray
 ) -> pd.Series:
-    values = pd.Series(np.where(wrong, likely, cells.numbers(series, column.missing)), series.index)
+    """Take the sound value next to each likely one, so as to keep the column's steps and atoms."""
+    read = cells.numbers(series, column.missing)
+    if len(sound := np.unique(read[~wrong & ~np.isnan(read)])):
+        likely = sound[np.searchsorted((sound[1:] + sound[:-1]) / 2, likely)]
+    values = pd.Series(np.where(wrong, likely, read), series.index)
     return values.astype(series.dtype) if cells.holds_numbers(series) else values
 
 

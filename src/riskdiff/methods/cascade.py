@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from riskdiff.diffusion.samplers import Exponential
+from riskdiff.inference.measurements import RESOLUTION
 from riskdiff.methods.bootstrap import MEMBER_SHARE, replicates
 from riskdiff.methods.masked import BATCH, MaskedFit
 from riskdiff.methods.posterior import (
@@ -80,7 +81,7 @@ class CascadePosterior(Posterior):
             self.weigh_cells(rows)
             some = copies.take(torch.randperm(copies.rows)[:200_000])
             weights = torch.ones(some.rows) if some.weight is None else some.weight
-            stage.fit(some.x, weights, some.risk == 0, min(rows.rows, some.rows))
+            stage.fit(some.x, weights, some.risk < RESOLUTION, min(rows.rows, some.rows))
         if model.gap_model:
             self._fit_gaps(copies.take(slice(rows.rows)))
         self._fit_members(rows, copies.x[: rows.rows])
