@@ -168,7 +168,10 @@ def cohort(out: Path, overrides: list[str]) -> dict:
     hidden = np.random.default_rng(1).random(len(some)) < 0.1
     once(out / "draws.parquet", lambda p: model.denoise(some[~hidden], draws=DRAWS).to_parquet(p))
     scores |= filling(
-        pd.read_parquet(out / "draws.parquet"), some[hidden], some[~hidden], records[0]
+        pd.read_parquet(out / "draws.parquet").astype({"id": int}),
+        some[hidden],
+        some[~hidden],
+        records[0],
     )
 
     known = test[1].drop(columns="died").reset_index()

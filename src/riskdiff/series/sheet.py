@@ -33,7 +33,7 @@ class SeriesSheet(Sheet):
             levels = coder.levels if isinstance(coder, CategoryCoder) else coder.grid
             if (
                 levels
-                and len(levels) <= MOST_OUTCOMES
+                and 1 < len(levels) <= MOST_OUTCOMES
                 and (levels != [0, 1] or isinstance(coder, CategoryCoder))
             ):
                 self.levels[name] = levels
