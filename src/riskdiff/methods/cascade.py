@@ -57,9 +57,9 @@ class CascadePosterior(Posterior):
         stage = self.model.continuous
         if stage is None:
             return 0
-        most = min(
-            stage.backbone.steps, 1000 + (400 if self.model.discrete else 800) * len(stage.measured)
-        ) * self._growth(rows)
+        smooth = sum(bool(column.edges and not column.points) for column in self.layout.tokens)
+        needed = max(1000 + 400 * len(stage.measured), 1200 * smooth)
+        most = min(stage.backbone.steps, needed) * self._growth(rows)
         return round(min(most, max(500, STEPS_PER_ROW * rows)))
 
     def prepare(self, rows: Batch) -> Batch:
