@@ -23,6 +23,8 @@ AVERAGING = 5
 """The average weighs step t by t⁴. One step's weights miss the columns' shares by percents."""
 HELD_OUT, MOST_HELD_OUT = 0.1, 2000
 PATIENCE = 3
+FEW_ROWS = 30
+"""Of a small table, the last slight gains come with samples that are nearer to its rows."""
 LAST_PHASE = 0.25
 """The share of the steps that come after the held-out rows have rejoined."""
 MOST_REDRAWN = 40_000
@@ -96,7 +98,7 @@ class MaskedFit:
                 continue
             if step // every % (2 if self.selective.any() else 4) == 1:
                 self._redraw(average, order[torch.randperm(len(order))[:MOST_REDRAWN]])
-            if (loss := self.held_out_loss(average, held_out)) < least:
+            if (loss := self.held_out_loss(average, held_out)) < least - (FEW_ROWS / len(train)) ** 2:
                 least, best_step, best = loss, step, deepcopy(average.state_dict())
             elif step >= best_step + PATIENCE * every:
                 model.load_state_dict(best)
