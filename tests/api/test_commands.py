@@ -72,7 +72,7 @@ def test_a_row_of_empty_cells_is_filled():
         ("fit table.csv --out new --noise normal", "gaussian"),
         ("fit table.csv --out new --schema absent.yaml", "absent.yaml"),
         ("fit table.csv --out new trainer.max_step=5", "max_steps"),
-        ("fit table.csv --out new --series", "variable"),
+        ("fit table.csv --out new --series", "--id"),
         ("sample absent --out new.csv", "does not exist"),
         ("sample table.csv --out new.csv", "not a riskdiff model"),
         ("sample model -n 0 --out new.csv", "from 1 up"),

@@ -131,6 +131,12 @@ class Order(Rule):
 
     def repair(self, values: Values, rooms: Rooms) -> None:
         looser = rooms[self.second].doubt >= rooms[self.first].doubt
+        # The cell that moves loses room, or its own rules could move it back across the other.
+        first, second, broken = rooms[self.first], rooms[self.second], self.broken(values)
+        at = broken & looser
+        second.low[at] = _tidy(values[self.first] + self.margin).clip(second.low, second.high)[at]
+        at = broken & ~looser
+        first.high[at] = _tidy(values[self.second] - self.margin).clip(first.low, first.high)[at]
         self._place(values, rooms, self.margin, looser & self.broken(values), self.broken(values))
         self._place(values, rooms, self.margin, ~looser & self.broken(values), self.broken(values))
 

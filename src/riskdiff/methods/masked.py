@@ -98,7 +98,9 @@ class MaskedFit:
                 continue
             if step // every % (2 if self.selective.any() else 4) == 1:
                 self._redraw(average, order[torch.randperm(len(order))[:MOST_REDRAWN]])
-            if (loss := self.held_out_loss(average, held_out)) < least - (FEW_ROWS / len(train)) ** 2:
+            if (loss := self.held_out_loss(average, held_out)) < least - (
+                FEW_ROWS / len(train)
+            ) ** 2:
                 least, best_step, best = loss, step, deepcopy(average.state_dict())
             elif step >= best_step + PATIENCE * every:
                 model.load_state_dict(best)
