@@ -8,9 +8,13 @@ from collections import defaultdict
 import numpy as np
 from scripting import print_markdown, run_sweep
 
-CASES = ["method=posterior", "data=abalone", "corruption=missing30,rows", "seed=0,1,2"]
-BUDGET = ["trainer.max_steps=1200", "method.mixture_steps=500", "sampler=exponential"]
-CHANGES = ["method.cascade=false", "method.components=1", "method.guess_weight=1"]
+CASES = ["method=posterior", "data=abalone", "corruption=rows", "seed=0,1,2"]
+BUDGET = ["trainer.max_steps=1200", "method.mixture_steps=300", "sampler=exponential"]
+CHANGES = [
+    "method.cascade=false",
+    "method.components=1",
+    "method.guess_weight=1",
+]
 
 
 def scores(folder: str, *overrides: str) -> dict[str, str]:
