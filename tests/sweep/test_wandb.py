@@ -133,6 +133,7 @@ def test_a_finished_private_run_is_logged_without_training_rows_or_model(train):
 
 def test_a_private_run_tells_nothing_of_its_machine_command_or_paths(train, project, monkeypatch):
     monkeypatch.setenv("WANDB_HOST", "ward-computer")
+    monkeypatch.setattr(sys, "argv", ["train-on-the-ward"])  # A worker's own, -c, is in any text.
     rows = project / "ward" / "patients.csv"
     rows.parent.mkdir()
     rows.write_text("x,y\n" + "".join(f"{n / 7},{n % 9 / 3}\n" for n in range(40)))
