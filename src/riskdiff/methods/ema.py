@@ -8,7 +8,17 @@ from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
 
-class EMA(Callback):
+class AfterSteps(Callback):
+    """A callback that waits for a step's end. Lightning skips a hook that is None."""
+
+    on_train_batch_start: Any = None
+    on_before_zero_grad: Any = None
+    on_before_backward: Any = None
+    on_after_backward: Any = None
+    on_before_optimizer_step: Any = None
+
+
+class EMA(AfterSteps):
     """The module holds the average while it validates, and once it is fitted."""
 
     def __init__(self, decay: float) -> None:
@@ -22,22 +32,19 @@ class EMA(Callback):
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.weights = [weight.detach() for weight in module.parameters()]
-        self.moving = [weight.requires_grad for weight in module.parameters()]
+        learnt = [weight.requires_grad for weight in module.parameters()]
         self._put_back()
         start = self.average or self.weights
         self.average = [weight.to(module.device, copy=True) for weight in start]
+        self.moving = [list(compress(each, learnt)) for each in (self.average, self.weights)]
         self.step = trainer.global_step
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        if trainer.global_step == self.step:
+        if (step := trainer.global_step) == self.step:
             return  # gradients are still accumulating
-        self.step = trainer.global_step
+        self.step, (averages, weights) = step, self.moving
         # A short run forgets its first steps sooner.
-        decay = min(self.decay, self.step / (self.step + 10))
-        averages, weights = (
-            list(compress(each, self.moving)) for each in (self.average, self.weights)
-        )
-        torch._foreach_lerp_(averages, weights, 1 - decay)
+        torch._foreach_lerp_(averages, weights, 1 - min(self.decay, step / (step + 10)))
 
     def on_validation_start(self, *_: Any) -> None:
         if self.weights:

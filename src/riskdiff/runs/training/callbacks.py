@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning import Callback, LightningModule, Trainer
+from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
 
 from riskdiff.files import atomic
 from riskdiff.methods.base import VAL_LOSS
+from riskdiff.methods.ema import AfterSteps
 from riskdiff.progress import Progress
 from riskdiff.runs.training.losses import LOSS
 
@@ -25,7 +26,7 @@ def stepped(trainer: Trainer) -> bool:
     return not trainer.fit_loop._should_accumulate()
 
 
-class SaveCheckpoint(Checkpoint):
+class SaveCheckpoint(AfterSteps, Checkpoint):
     """Keeps one checkpoint, which a kill at any moment leaves whole.
 
     Lightning calls a `Checkpoint` after the other callbacks, so the EMA has taken the step too.
@@ -34,11 +35,13 @@ class SaveCheckpoint(Checkpoint):
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        every = twentieth(trainer.estimated_stepping_batches)
+    def on_train_start(self, trainer: Trainer, _: LightningModule) -> None:
+        self.every = twentieth(trainer.estimated_stepping_batches)
         # No logged mean may span a restart.
-        every += -every % trainer.log_every_n_steps  # type: ignore[attr-defined]
-        if trainer.global_step % every == 0 and stepped(trainer):
+        self.every += -self.every % trainer.log_every_n_steps  # type: ignore[attr-defined]
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if trainer.global_step % self.every == 0 and stepped(trainer):
             self._save(trainer)
 
     def on_train_end(self, trainer: Trainer, _: LightningModule) -> None:
@@ -71,7 +74,7 @@ class BestCheckpoint(ModelCheckpoint):
             module.facts["best_step"] = best["global_step"]
 
 
-class CountSteps(Callback):
+class CountSteps(AfterSteps):
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         # Between its intervals, Lightning logs and validates only when it is told to stop.
         if trainer.global_step == trainer.estimated_stepping_batches:
@@ -82,7 +85,7 @@ class CountSteps(Callback):
         trainer.callback_metrics[STEPS] = torch.tensor(trainer.global_step)
 
 
-class ProgressBar(Callback):
+class ProgressBar(AfterSteps):
     """Shows the training as `riskdiff.progress` shows any phase, with the latest losses."""
 
     progress: Progress | None = None
