@@ -1,12 +1,15 @@
-"""How the time and peak memory of fit, sample and denoise grow with the table.
+"""How quality, time and peak memory grow with the table. It draws docs/figures/scaling.png.
 
-    python benchmarks/scaling.py [--small] [--only tenfold|million|wide]
+    python benchmarks/scaling.py [--small] [--rows 4000 40000 ...] [--out runs/scaling]
 
-Each figure is one real command in a fresh process, with default settings. The tables are generated:
-a nonlinear function of four factors, with a tenth of the cells missing and a third noisy.
+Each figure is one real command in a fresh process, with default settings. The table is generated:
+two categories of 12 levels, and six numbers that are a nonlinear function of three factors, which
+each pair of levels shifts. A tenth of the cells are missing, and a third of the numbers noisy.
+`auc` tells samples from 10,000 new clean rows. Results stay in --out.
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -14,81 +17,102 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+ROWS = [1000, 4000, 40_000, 200_000, 1_000_000]
+LEVELS, SCORED, MOST_DENOISED = 12, 10_000, 40_000
 SHORT = ["trainer.max_steps=20", "method.mixture_steps=10", "backbone.width=32", "sampler.steps=4"]
 
 
-class Cost(NamedTuple):
-    seconds: float
-    gigabytes: float
+def clean_rows(rows: int, seed: int) -> pd.DataFrame:
+    law, rng = np.random.default_rng(0), np.random.default_rng(seed)
+    pairs = rng.choice(LEVELS**2, rows, p=law.dirichlet(np.ones(LEVELS**2)))
+    factors = law.normal(size=(LEVELS**2, 3))[pairs] + 0.3 * rng.normal(size=(rows, 3))
+    numbers = np.sin(factors @ law.normal(size=(3, 6))) + 0.05 * rng.normal(size=(rows, 6))
+    a, b = np.array(list("abcdefghijkl"))[np.array(np.divmod(pairs, LEVELS))]
+    return pd.DataFrame(numbers.round(4)).add_prefix("x").assign(a=a, b=b)
 
 
-def write_table(path: Path, rows: int, columns: int) -> None:
-    rng = np.random.default_rng(0)
-    clean = np.tanh(rng.normal(size=(rows, 4)) @ rng.normal(size=(4, columns)) / 2)
-    risk = 0.2 * (rng.random(clean.shape) < 1 / 3)
-    values = np.where(rng.random(clean.shape) < 0.1, np.nan, rng.normal(clean, np.hypot(risk, 0.1)))
-    table = pd.DataFrame(values.round(4)).add_prefix("x")
-    table.join(pd.DataFrame(risk).add_prefix("x").add_suffix("_err")).to_csv(path, index=False)
+def write_table(path: Path, rows: int) -> None:
+    table, rng = clean_rows(rows, seed=1), np.random.default_rng(2)
+    numbers = table.columns[:-2]
+    risk = 0.2 * (rng.random((rows, len(numbers))) < 1 / 3)
+    table[numbers] = rng.normal(table[numbers], risk).round(4)
+    table = table.mask(rng.random(table.shape) < 0.1)
+    table.join(pd.DataFrame(risk, columns=numbers + "_err")).to_csv(path, index=False)
 
 
-def riskdiff(*arguments: object) -> Cost:
-    command = [sys.executable, "-m", "riskdiff", *map(str, arguments)]
+def auc(samples: Path) -> float:
+    from riskdiff.evaluation.metrics import DetectorAUC
+    from riskdiff.evaluation.metrics.space import Space
+
+    space = Space(real := clean_rows(SCORED, seed=3))
+    return DetectorAUC().between(space(pd.read_csv(samples, nrows=SCORED)), space(real))
+
+
+def riskdiff(name: str, *arguments: object) -> dict[str, float]:
+    command = [sys.executable, "-m", "riskdiff", name, *map(str, arguments)]
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"Failed: {' '.join(command)}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * unit / 1e9)
+    return {
+        f"{name}_s": time.perf_counter() - start,
+        f"{name}_cpu_s": usage.ru_utime + usage.ru_stime,
+        f"{name}_gb": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
+    }
 
 
-def measure(rows: int, columns: int, overrides: list[str], denoise: bool) -> dict[str, Cost]:
-    """Fit a table, sample as many rows, and perhaps denoise it."""
-    with tempfile.TemporaryDirectory() as scratch:
+def measure(rows: int, overrides: list[str]) -> dict[str, float]:
+    """Fit a table, sample as many rows, and denoise it unless it is large."""
+    # The pool does the work of this script, since a child's peak memory starts from its parent's.
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1) as pool:
         table, model, out = (Path(scratch, name) for name in ("table.csv", "model", "out.csv"))
-        # In a process of its own, since a child's peak memory starts from its parent's.
-        with ProcessPoolExecutor(1) as pool:
-            pool.submit(write_table, table, rows, columns).result()
-        costs = {"fit": riskdiff("fit", table, "--out", model, *overrides)}
-        costs["sample"] = riskdiff("sample", model, "-n", rows, "--out", out)
-        if denoise:
-            costs["denoise"] = riskdiff("denoise", model, table, "--out", out)
-    return costs
+        pool.submit(write_table, table, rows).result()
+        found = riskdiff("fit", table, "--out", model, *overrides)
+        found |= riskdiff("sample", model, "-n", max(rows, SCORED), "--out", out)
+        found["auc"] = pool.submit(auc, out).result()
+        if rows <= MOST_DENOISED:
+            found |= riskdiff("denoise", model, table, "--out", out)
+    return found
 
 
-def tenfold(rows: int, overrides: list[str]) -> None:
-    usual, large = (measure(n, 8, overrides, denoise=True) for n in (rows, 10 * rows))
-    for command in usual:
-        for figure, unit, a, b in zip(
-            ("time", "memory"), ("s", "GB"), usual[command], large[command], strict=True
-        ):
-            details = f"{a:.3g} {unit} for {rows:,} rows, {b:.3g} {unit} for {10 * rows:,}"
-            print(f"{command}_tenfold_{figure}_ratio: {b / a:.2f} ({details})", flush=True)
+def draw(results: pd.DataFrame) -> None:
+    from riskdiff.evaluation.reports.style import GENERATED, canvas, plain_text, save
 
-
-def large(name: str, rows: int, columns: int, overrides: list[str]) -> None:
-    for command, cost in measure(rows, columns, overrides, denoise=False).items():
-        details = f"peak {cost.gigabytes:.2f} GB; {rows:,} rows, {columns} columns with errors"
-        print(f"{command}_{name}_seconds: {cost.seconds:.0f} ({details})", flush=True)
+    with plain_text():
+        figure, ((quality, cost),) = canvas(1, 2, size=(3.8, 2.6))
+        for panel, name in ((quality, "auc"), (cost, "fit_cpu_s")):
+            panel.plot(results[name], "o-", color=GENERATED)
+            panel.set(xscale="log", xlabel="rows", xticks=results.index)
+            panel.set_xticks(results.index, [f"{rows:,}" for rows in results.index], size=7)
+            panel.minorticks_off()
+        quality.set(ylabel="a detector's AUC (0.5 is best)", ylim=(0.5, None))
+        cost.set(ylabel="CPU seconds of fit", ylim=(0, None))
+        save(figure, Path("docs/figures/scaling.png"))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--small", action="store_true", help="fewer rows and steps, to try it")
-    parser.add_argument("--only", choices=["tenfold", "million", "wide"])
+    parser.add_argument("--rows", type=int, nargs="+", default=ROWS)
+    parser.add_argument("--out", type=Path, default=Path("runs/scaling"))
     args = parser.parse_args()
-    shrink, overrides = (20, SHORT) if args.small else (1, [])
-    if args.only in (None, "tenfold"):
-        tenfold(4000 // shrink, overrides)
-    if args.only in (None, "million"):
-        large("million", 1_000_000 // shrink, 8, overrides)
-    if args.only in (None, "wide"):
-        large("wide", 4000 // shrink, 200, overrides)
+    if args.small:
+        print(measure(200, SHORT))
+        return
+    args.out.mkdir(parents=True, exist_ok=True)
+    for rows in args.rows:
+        if not (path := args.out / f"{rows}.json").exists():
+            path.write_text(json.dumps(measure(rows, [])))
+    results = {rows: json.loads((args.out / f"{rows}.json").read_text()) for rows in args.rows}
+    print(pd.DataFrame(results).to_string(float_format="{:.3f}".format, na_rep=""))
+    draw(pd.DataFrame(results).T)
 
 
 if __name__ == "__main__":

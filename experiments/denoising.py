@@ -128,6 +128,21 @@ def draw(model: riskdiff.Model, damaged: pd.DataFrame, clean: pd.DataFrame) -> N
     publish(figure, "denoising")
 
 
+@plain_text()
+def draw_restored(model: riskdiff.Model, damaged: pd.DataFrame, clean: pd.DataFrame) -> None:
+    panels = {
+        "Noisy: all that riskdiff sees": (damaged, TRAINING),
+        "Restored: its samples": (model.sample(len(clean)), GENERATED),
+        "True: the rows before the noise": (clean, REAL),
+    }
+    figure, (axes,) = canvas(1, 3, size=(3.2, 2.9))
+    for panel, (title, (rows, colour)) in zip(axes, panels.items(), strict=True):
+        panel.scatter(rows["length"], rows["whole_weight"], s=4, color=colour, alpha=0.4, lw=0)
+        panel.set(title=title, xlabel="length", xlim=(0, 0.95), ylim=(-0.7, 3))
+    axes[0].set_ylabel("whole weight")
+    publish(figure, "restored")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", help="for riskdiff.fit")
@@ -145,6 +160,7 @@ def main() -> None:
                 gaps.append(case | conditional_gaps(model, clean))
                 if corruption == "rows":
                     draw(model, damaged, clean)
+                    draw_restored(model, damaged, clean)
     print_markdown(scores)
     print("The largest gap between a column's mean and the real rows', in standard deviations:\n")
     print_markdown(gaps)

@@ -33,8 +33,16 @@ def study(seed: int) -> pd.DataFrame:
 
 
 def ours(table: pd.DataFrame, seed: int) -> list[float]:
-    """`fit --ensemble 10` without its report, or its diffusion, which an ensemble does not use."""
-    cfg = configure("gaussian", seed, ["trainer.max_steps=1"], None, False, None, ensemble=10)
+    """`fit --ensemble 10`, less what members do not use: the diffusion and its two mixtures."""
+    cfg = configure(
+        "gaussian",
+        seed,
+        ["trainer.max_steps=1", "method.mixtures=1"],
+        None,
+        False,
+        None,
+        ensemble=10,
+    )
     pieces = config.build(cfg, rejoin=True, frame=table)
     config.train(cfg, pieces)
     saved = Saved.trained(cfg, pieces.method, pieces.sampler, pieces.data.splits.codec)

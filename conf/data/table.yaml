@@ -13,7 +13,7 @@ blunders: false  # true: a few cells are plain wrong, and nothing marks them
 weight: null  # the column that says how many of the population a row stands for
 repeats: null  # the column whose value is shared by the rows that measure one object
 noise: ${noise}
-validation: 0.1  # share of rows, at most 200
+validation: 0.1  # share of rows, at most 200 (in fit, more of a large table)
 reference: 0.2  # share of rows for the metrics, at most 10,000
 private: false  # true keeps real rows out of figures, reports and W&B
 batch_size: 512

@@ -1,2 +1,2 @@
 _target_: riskdiff.diffusion.samplers.Exponential
-steps: 24
+steps: null  # 24, or in `fit` fewer if the samples are as good

@@ -15,6 +15,7 @@ from riskdiff.data.own import OwnData
 from riskdiff.devices import Device, choose_device
 from riskdiff.evaluation.reports.fit import fit_report
 from riskdiff.evaluation.scoring import with_own_gaps
+from riskdiff.evaluation.solver import shortest_solver
 from riskdiff.runs import config
 from riskdiff.seeds import seeded
 from riskdiff.store import Saved
@@ -113,6 +114,11 @@ def learn(
 ) -> Model:
     """Train, pass the model to `keep`, and only then compare some samples with the data."""
     config.train(cfg, pieces)
+    method = pieces.method
+    if cfg.sampler.get("steps", 0) is None and not (method.step_limit or method.budget):
+        with seeded(cfg.seed, "solver"):
+            pieces = pieces._replace(sampler=shortest_solver(method.model))
+        cfg.sampler.steps = pieces.sampler.steps
     saved = Saved.trained(cfg, pieces.method, pieces.sampler, pieces.data.splits.codec)
     keep(Model(saved))
     try:

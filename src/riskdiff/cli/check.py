@@ -1,7 +1,6 @@
 """`riskdiff check`: a saved model and noisy rows in, a page and a verdict out."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any, cast
 
 from riskdiff.cli import options
 from riskdiff.imports import lasting_imports
@@ -16,11 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     with lasting_imports():
-        from riskdiff.api.arguments import statics_frame
-        from riskdiff.tables.reader import read_table, reading_in
-
-        frame = read_table(args.table, **reading_in(vars(args)))
-        statics = statics_frame(args.statics, cast(Any, reading_in(vars(args))))
+        frame, statics = options.read_inputs(args)
 
         from riskdiff.api.model import load
 

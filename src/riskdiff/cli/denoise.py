@@ -1,7 +1,6 @@
 """`riskdiff denoise`: a saved model and noisy rows in, estimates of the true rows out."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any, cast
 
 from riskdiff.cli import options
 from riskdiff.imports import lasting_imports
@@ -20,11 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     with lasting_imports():
-        from riskdiff.api.arguments import statics_frame
-        from riskdiff.tables.reader import read_table, reading_in
-
-        frame = read_table(args.table, **reading_in(vars(args)))
-        statics = statics_frame(args.statics, cast(Any, reading_in(vars(args))))
+        frame, statics = options.read_inputs(args)
         options.check_out(args, args.table, args.statics)
 
         from riskdiff import store

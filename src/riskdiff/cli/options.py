@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 from riskdiff.errors import InputError
 
@@ -62,6 +63,15 @@ def add_device(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--device", help="cpu, cuda or such as cuda:1 (default: a GPU if there is one)"
     )
+
+
+def read_inputs(args: Namespace) -> tuple[Any, Any]:
+    """Return the table, and the statics if there are any."""
+    from riskdiff.api.arguments import statics_frame
+    from riskdiff.tables.reader import read_table, reading_in
+
+    reading: Any = reading_in(vars(args))
+    return read_table(args.table, **reading), statics_frame(args.statics, reading)
 
 
 def check_out(args: Namespace, *inputs: Path | None) -> None:

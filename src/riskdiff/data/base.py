@@ -1,6 +1,5 @@
 """What every datamodule shares: its splits, and batches drawn from tensors on the device."""
 
-import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -189,18 +188,17 @@ class RandomBatches:
 
     def __iter__(self) -> Iterator[Batch]:
         trainer, size = self.data.trainer, self.data.batch_size
-        rank, device, rejoin_at = 0, self.rows.x.device, math.inf
+        rank, device, last_phase = 0, self.rows.x.device, self.data.last_phase
         if trainer:
             rank, device = trainer.global_rank, trainer.strategy.root_device
             self.drawn = trainer.global_step * trainer.accumulate_grad_batches
-            if self.data.last_phase is not None:
-                batches = trainer.estimated_stepping_batches * trainer.accumulate_grad_batches
-                rejoin_at = (1 - LAST_PHASE) * batches
         rows, generator = self.rows.to(device), torch.Generator(device)
         self.rows = rows
         while True:
-            if self.drawn >= rejoin_at and self.data.last_phase is not None:
-                rows, rejoin_at = self.data.last_phase.to(device), math.inf
+            if trainer and last_phase is not None:  # A callback may shorten the run.
+                batches = trainer.estimated_stepping_batches * trainer.accumulate_grad_batches
+                if self.drawn >= (1 - LAST_PHASE) * batches:
+                    rows, last_phase = last_phase.to(device), None
             generator.manual_seed(mix(self.data.seed, "batch", rank, self.drawn))
             self.drawn += 1
             yield rows.take(torch.randint(rows.rows, (size,), generator=generator, device=device))

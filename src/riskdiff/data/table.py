@@ -104,7 +104,8 @@ class TableData(OwnData):
         order, kept = groups.index.to_numpy(), np.zeros(len(groups), dtype=bool)
         for _, group in groups.items():
             kept |= (group.groupby(group).cumcount() < KEPT_PER_LEVEL).to_numpy()
-        caps = MAX_VALIDATION, MAX_REFERENCE
+        # Rows that rejoin are not lost, and more of them show a long fit's slow gains.
+        caps = max(MAX_VALIDATION, self.rejoin * min(len(order) // 25, 5000)), MAX_REFERENCE
         sizes = [min(int(s * len(order)), cap) for s, cap in zip(self.shares, caps, strict=True)]
         validation, reference, rest = np.split(order[~kept], np.cumsum(sizes))
         return [np.sort(np.concatenate([order[kept], rest])), validation, reference]

@@ -25,6 +25,10 @@ class Sampler(ABC):
         x = self.solve(score, sde, sde.prior_std * noise, times)
         return sde.denoised(x, times[-1], score(x, times[-1]))
 
+    def near_gaussian(self, score: Score, sde: SDE, noise: Tensor, variances: Tensor) -> Tensor:
+        """The same, for cells that are roughly independent Gaussians with these variances."""
+        return self(score, sde, noise)
+
     def times(self, sde: SDE) -> Tensor:
         """Times from 1 to nearly 0, even in ln σ: thin directions fare as well as wide ones."""
         top = sde.sigma(torch.tensor(1.0)).item()
@@ -89,12 +93,19 @@ class Multistep(Sampler):
 
 
 class Exponential(Sampler):
-    """The reverse SDE, solved exactly for Gaussian data, so that few steps follow only the rest.
+    """The reverse process, solved exactly for Gaussian data, so that few steps follow the rest.
 
     Let a cell have the variance λ. Its state x₀ + σ·η over √(λ + σ²) is w, which stays standard
     normal if the cell is Gaussian. What moves it otherwise is F, the denoiser's departure from the
     Gaussian's, over θ = arctan(σ/√λ). F is extrapolated and corrected as in `Multistep`.
+
+    Noise mends the network's errors, but few steps cannot follow it. So this solves the ODE at up
+    to 8 steps, the SDE from 24, and a blend between.
     """
+
+    def __init__(self, steps: int | None = None) -> None:
+        super().__init__(24 if steps is None else steps)
+        self.churn = min(max((self.steps - 8) / 16, 0), 1)
 
     @torch.no_grad()
     def __call__(
@@ -107,25 +118,26 @@ class Exponential(Sampler):
         sigmas = torch.logspace(math.log10(top), math.log10(least), self.steps).to(noise)
         return self.solve(score, sde, noise, sde.time(sigmas)[:, None, None], variances)
 
+    def near_gaussian(self, score: Score, sde: SDE, noise: Tensor, variances: Tensor) -> Tensor:
+        return self(score, sde, noise, variances)
+
     def solve(
         self, score: Score, sde: SDE, x: Tensor, times: Tensor, variances: Tensor | float = 1.0
     ) -> Tensor:
         """Carry w from the first of `times` to σ = 0, and return x(0)."""
         std, sigmas = variances**0.5, sde.sigma(times)
         angles = torch.cat([sigmas, 0 * sigmas[:1]]).div(std).atan()
-        kept = angles[:-1].cos() / angles[1:].cos()
-        gains = -2 * angles.sin().diff(dim=0) / angles[1:].cos()
+        start, end, steps = angles[:-1], angles[1:], -angles.diff(dim=0)
+        kept, halfway = ((at.cos() / end.cos()) ** self.churn for at in (start, end + steps / 2))
+        gains = (1 + self.churn) * steps * halfway
         w, last = x, None
-        for t, sigma, step, keep, gain in zip(
-            times, sigmas, -angles.diff(dim=0), kept, gains, strict=True
-        ):
-            width = (variances + sigma**2).sqrt()
-            pull = sde.u(t) * width * score(sde.u(t) * width * w, t.expand(len(w), 1))
-            rate = slope = (pull + w) * (sigma / std)
+        for t, sigma, step, keep, gain in zip(times, sigmas, steps, kept, gains, strict=True):
+            width = sde.u(t) * (variances + sigma**2).sqrt()
+            rate = slope = w.addcmul(width, score(width * w, t.expand(len(w), 1))) * (sigma / std)
             if last is not None:
                 last_rate, last_slope, last_step, last_gain = last
-                w = w + last_gain * ((last_rate + rate) / 2 - last_slope)
-                slope = rate + (step / (2 * last_step)).clamp(max=1) * (rate - last_rate)
-            w = keep * w + gain * slope + (1 - keep**2).sqrt() * torch.randn_like(w)
+                w = w.addcmul(last_gain, last_rate.lerp(rate, 0.5) - last_slope)
+                slope = rate.addcmul((step / (2 * last_step)).clamp(max=1), rate - last_rate)
+            w = (keep * w).addcmul_(gain, slope).addcmul_((1 - keep**2).sqrt(), torch.randn_like(w))
             last = rate, slope, step, gain
         return std * w

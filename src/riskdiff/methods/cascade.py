@@ -12,6 +12,7 @@ from riskdiff.diffusion.samplers import Exponential
 from riskdiff.inference.measurements import RESOLUTION
 from riskdiff.methods.bootstrap import MEMBER_SHARE, replicates
 from riskdiff.methods.masked import BATCH, MaskedFit
+from riskdiff.methods.plateau import Plateau
 from riskdiff.methods.posterior import (
     LOG_SIGMA_MEAN,
     LOG_SIGMA_STD,
@@ -19,11 +20,12 @@ from riskdiff.methods.posterior import (
     Posterior,
 )
 from riskdiff.models import Cascade, GenerativeModel
-from riskdiff.models.continuous import GROUPS
+from riskdiff.models.continuous import GROUPS, SELDOM_EXACT
 from riskdiff.models.vocabulary import UNKNOWN
 from riskdiff.observation import Batch
 from riskdiff.observation.kinds import censored, correlated
 from riskdiff.progress import tracked
+from riskdiff.seeds import seeded
 
 MOST_COPIED_ROWS, COPYING_WORK = 100_000, 4e7
 """Bounds on the rows of all the copies, and on those times the mixture's cells × factors."""
@@ -32,10 +34,11 @@ DISCRETE_WORK = 2e6
 """The most steps × tokens, which bounds the time that a wide table takes."""
 LOOSE = 0.4
 """A measurement is loosely tied if the other columns tell less about it than so many nats."""
-ENOUGH_EXACT, MANY_ATOMS = 0.25, 0.05
+MANY_ATOMS = 0.05
 STEPS_PER_ROW = 1.2
 """With more, the continuous stage would begin to memorise its rows."""
 LARGE, LONGEST = 25_000, 10
+WATCHED = 8192
 NARROW, WIDE = 40, 256
 """With more measurements, conditioning the Gaussian is costly and so is practised less, or not."""
 
@@ -48,6 +51,8 @@ class CascadePosterior(Posterior):
 
     model: Cascade  # type: ignore[assignment]
     few_cells = 8
+    held_out: Batch | None = None
+    """Completed rows that the continuous stage does not learn from at first."""
 
     def make_model(self, inputs: int = 3, outputs: int = 1, **arguments: Any) -> GenerativeModel:
         arguments |= self.mixture_sizes
@@ -88,6 +93,18 @@ class CascadePosterior(Posterior):
         self.prepared = True
         return copies
 
+    def prepare_phases(self, rows: Batch, held_out: int) -> tuple[Batch, Batch]:
+        first, copies = super().prepare_phases(rows, held_out)
+        unseen = (torch.arange(copies.rows) % rows.rows >= rows.rows - held_out).nonzero()[:, 0]
+        self.held_out = copies.take(unseen[torch.randint(len(unseen), (WATCHED,))])
+        return first, copies
+
+    def configure_callbacks(self) -> list[Any]:
+        callbacks: list[Any] = super().configure_callbacks()
+        if callbacks and self.held_out is not None and not self.step_limit:
+            callbacks.append(Plateau(self._watched_loss, callbacks[0]))
+        return callbacks
+
     def loss(self, batch: Batch) -> Tensor:
         return self._denoising_loss(batch, self.weights)
 
@@ -109,7 +126,8 @@ class CascadePosterior(Posterior):
     def _denoising_loss(self, batch: Batch, weigh: Callable[[Batch, Tensor], Tensor]) -> Tensor:
         stage = self.model.continuous
         assert stage is not None
-        groups = math.gcd(batch.rows, GROUPS if len(stage.measured) <= NARROW else 2)
+        groups = min(batch.rows, GROUPS if len(stage.measured) <= NARROW else 2)
+        batch = batch.take(slice(batch.rows - batch.rows % groups))
         z, at_atom = stage.encode(batch.x), stage.at_atom(batch.x)
         clean = z[:, stage.measured]
         practises, share = torch.rand_like(clean[:groups, :1].expand(2, -1, 1))
@@ -119,6 +137,14 @@ class CascadePosterior(Posterior):
         denoised, spread = stage(clean + sigma * torch.randn_like(clean), sigma, context)
         weight = weigh(batch, sigma)[:, stage.measured] * (context.role == 0)
         return (weight * ((denoised - clean) / spread) ** 2).mean()
+
+    @torch.no_grad()
+    def _watched_loss(self) -> float:
+        assert self.held_out is not None
+        with seeded("plateau"):
+            return sum(
+                self.loss(part.to(self.device)).item() for part in self.held_out.chunks(1024)
+            )
 
     def _growth(self, rows: int) -> float:
         """A larger table has finer structure to learn. A budget takes the place of this guess."""
@@ -148,7 +174,7 @@ class CascadePosterior(Posterior):
         loose = (gain * exact).sum(dim=0) < LOOSE * exact.sum(dim=0)
         atoms = vocabulary.column_sum((discrete.marginal * ~vocabulary.is_bin)[:, None])[:, 0]
         scaled = torch.tensor([column.scaled_by is not None for column in self.layout.tokens])
-        loose &= exact.float().mean(dim=0) >= ENOUGH_EXACT
+        loose &= exact.float().mean(dim=0) >= SELDOM_EXACT
         # Only the mixture continues a column past its limits, and knows correlated errors.
         past, shared = (
             marks(rows).any(dim=0)[vocabulary.first_cells] for marks in (censored, correlated)
@@ -158,14 +184,10 @@ class CascadePosterior(Posterior):
     def _complete(self, rows: Batch) -> Batch:
         """The copies keep the rows' risks, by which the loss knows a draw from a measurement."""
         model, damaged, needed = self.model, rows.risk.any(dim=1), self._needs_mixture()
-        steps = self.steps_of_mixture(rows) // (1 if needed else 4) + 1
-        some = rows.take(slice(BATCH))
-        steps = self.budget.afford(
-            steps, lambda: model.mixture.fit(some, self.noise, 1), 0.4 / self.mixtures
-        )
+        steps = self._mixture_steps(rows, needed)
         most = min(MOST_COPIED_ROWS, int(COPYING_WORK / model.mixture.axes.numel())) // rows.rows
-        most = min(most, MOST_DRAWS if needed else 2, steps // 20) * bool(damaged.any())
-        copies = rows.repeat(max(1, most))
+        most = min(most, MOST_DRAWS if needed else 2, steps // 20)
+        copies = rows.repeat(max(1, most) if damaged.any() else 1)
         parts = damaged.nonzero()[:, 0].split(4096) if damaged.any() else ()
         # Each fit has spurious modes of its own, which several fits average away.
         for share in copies.x.view(-1, *rows.x.shape).chunk(self.mixtures if needed else 1):
@@ -177,6 +199,15 @@ class CascadePosterior(Posterior):
                     clean[at] = model.mixture.posterior(part, self.noise, start)
                 x[at] = part.x.where(part.risk == 0, clean[at])
         return copies
+
+    def _mixture_steps(self, rows: Batch, needed: bool) -> int:
+        steps, some = (
+            self.steps_of_mixture(rows) // (1 if needed else 4) + 1,
+            rows.take(slice(BATCH)),
+        )
+        return self.budget.afford(
+            steps, lambda: self.model.mixture.fit(some, self.noise, 1), 0.4 / self.mixtures
+        )
 
     def _fit_members(self, rows: Batch, complete: Tensor) -> None:
         """Each goes on from the model, under bootstrap weights, for a share of its steps."""

@@ -83,8 +83,7 @@ class Trained(Method):
             clips = self.trainer.gradient_clip_val and "mixed" in self.trainer.precision
             options["fused"] = not clips
         optimizer = make(self.parameters(), **options)
-        steps = self._steps
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: rate(step, steps))
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda i: rate(i, self._steps))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def configure_callbacks(self) -> list[Callback]:

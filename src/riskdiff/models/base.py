@@ -17,8 +17,6 @@ from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.noise import Noise
 from riskdiff.progress import in_parts
 
-CHUNK = 1024
-"""Rows that are sampled together. More would leave the CPU's cache and run slower."""
 GPU_CELLS = 2**18
 """A GPU is bound by its kernel launches, so it takes more rows at once."""
 UNSEEN = -9.0
@@ -42,6 +40,9 @@ class GenerativeModel(nn.Module):
 
     takes_conditions = False
     """Whether its draws given levels and ranges are as good as those that rejection keeps."""
+
+    rows_at_once = 1024
+    """Rows that are sampled together. More would leave the CPU's cache and run slower."""
 
     cells_at_once = 0
     """How many to ask it for at a time, if the usual number would be slow."""
@@ -143,7 +144,8 @@ class GenerativeModel(nn.Module):
 
     @property
     def _chunk(self) -> int:
-        return CHUNK if self.device.type == "cpu" else max(CHUNK, GPU_CELLS // self.layout.cells)
+        on_gpu = 0 if self.device.type == "cpu" else GPU_CELLS // self.layout.cells
+        return max(self.rows_at_once, on_gpu)
 
     def _gather(self, chunks: list[Tensor]) -> Tensor:
         x = torch.cat([torch.empty(0, self.layout.cells), *chunks]).float()

@@ -36,6 +36,7 @@ class Cascade(GenerativeModel):
     """
 
     takes_conditions = True
+    rows_at_once = 2048
     binned: Tensor
 
     def __init__(
@@ -123,11 +124,14 @@ class Cascade(GenerativeModel):
         if self.discrete is None:
             return rows
         vocabulary = self.vocabulary
-        known = vocabulary.identify(rows)
-        binned = self.binned & (~rows.gaps[:, vocabulary.first_cells] | gaps_too)
+        alike = not rows.kinds and all((field == field[:1]).all() for field in rows)
+        distinct, copies = (rows.take(slice(1)), rows.rows) if alike else (rows, 1)
+        known = vocabulary.identify(distinct)
+        binned = self.binned & (~distinct.gaps[:, vocabulary.first_cells] | gaps_too)
         has_points = torch.tensor([bool(c.points) for c in self.layout.tokens], device=self.device)
         wanted = (known == UNKNOWN) & (has_points | binned)
-        tokens = self.discrete.eval().draw(vocabulary.likelihood(rows, known, self.noise), wanted)
+        likelihood = vocabulary.likelihood(distinct, known, self.noise)
+        tokens = self.discrete.eval().draw(likelihood, wanted, copies)
         return vocabulary.settle(rows, tokens, binned, self.noise)
 
     @torch.no_grad()

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
-from riskdiff.diffusion.samplers import Exponential, Sampler
+from riskdiff.diffusion.samplers import Sampler
 from riskdiff.diffusion.sde import SDE
 from riskdiff.models.ranks import RankGaussian
 from riskdiff.models.vocabulary import Vocabulary
@@ -17,6 +16,7 @@ from riskdiff.observation.batch import Layout
 RIDGE = 1e-5
 """The least variance of the measurements in any direction."""
 SELDOM_EXACT = 0.25
+"""With a smaller share of exact cells, noise hides a column's shape."""
 GROUPS = 16
 """The patterns of given measurements in a training batch."""
 MOST_ENTRIES = 2**23
@@ -38,7 +38,8 @@ class Context(NamedTuple):
     """Of each group's Gaussian: (groups, 1, measurements) and (groups, measurements, the same)."""
 
     def grouped(self, values: Tensor) -> Tensor:
-        return values.view(len(self.axes), -1, values.shape[1])
+        """A single row stands for them all."""
+        return values.view(min(len(self.axes), len(values)), -1, values.shape[1])
 
 
 class ContinuousStage(nn.Module):
@@ -142,16 +143,30 @@ class ContinuousStage(nn.Module):
 
     def forward(self, state: Tensor, sigma: Tensor, context: Context) -> tuple[Tensor, Tensor]:
         """Return E[z₀ | state = z₀ + σ·η], and the Gaussian's standard deviation around it."""
-        free, mean = context.role == 0, context.cells[:, self.measured]
-        variances, axes, noise = context.variances, context.axes, context.grouped(sigma) ** 2
-        along, total = context.grouped((state - mean) * free) @ axes, variances + noise
-        gaussian = mean + (along * variances / total @ axes.mT).flatten(0, 1) * free
-        whitened = (along * total.rsqrt() @ axes.mT).flatten(0, 1) * free
-        spread = (noise * variances / total @ axes.mT.square()).flatten(0, 1).sqrt()
-        channels = pad(context.cells[:, None], (0, 0, 0, 2))
-        channels[:, :, self.measured] = torch.stack([gaussian, whitened, 2 * context.role], dim=1)
-        correction = self.backbone(channels, sigma.log() / 4)[:, 0, self.measured]
-        return gaussian + spread * correction * free, spread
+        return self.denoiser(context)(state, sigma)
+
+    def denoiser(self, context: Context) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:
+        """Return `forward`, with all done that need not be repeated. Rows may share one σ."""
+        free, mean = (context.role == 0).to(context.cells), context.cells[:, self.measured]
+        variances, axes, grouped = context.variances, context.axes, context.grouped
+        fixed = torch.stack([context.cells, *2 * [torch.zeros_like(context.cells)]], dim=1)
+        fixed[:, 2, self.measured] = 2 * context.role
+        places = torch.cat([self.measured, fixed.shape[2] + self.measured])
+
+        def denoise(state: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+            noise = grouped(sigma) ** 2
+            along, total = grouped((state - mean) * free) @ axes, variances + noise
+            gaussian = mean.addcmul((along * (variances / total) @ axes.mT).flatten(0, 1), free)
+            whitened = (along * total.rsqrt() @ axes.mT).flatten(0, 1) * free
+            spread = (noise * variances / total @ axes.mT.square()).sqrt()
+            spread = spread.expand_as(along).flatten(0, 1)
+            seen = torch.cat([gaussian, whitened], dim=1).to(fixed)
+            channels = fixed.flatten(1).scatter(1, places.expand_as(seen), seen).view_as(fixed)
+            output = self.backbone(channels, (sigma.log() / 4).expand(len(state), 1))[:, 0]
+            correction = output.gather(1, self.measured.expand_as(mean))
+            return gaussian.addcmul(spread * free, correction), spread
+
+        return denoise
 
     def draw(self, sampler: Sampler, sde: SDE, x: Tensor, free: Tensor) -> Tensor:
         """Return the rows with their `free` measurements drawn, given every other cell."""
@@ -166,18 +181,22 @@ class ContinuousStage(nn.Module):
         mean, grouped, axes = context.cells[:, self.measured], context.grouped, context.axes
         variances = context.variances.expand_as(grouped(mean)).flatten(0, 1)[: 1 if alike else None]
 
+        denoise, all_free = self.denoiser(context), bool(free.all())
+
         def in_cells(along: Tensor) -> Tensor:
             return mean + (grouped(along) @ axes.mT).flatten(0, 1)
 
         def score(along: Tensor, t: Tensor) -> Tensor:
             """Along the Gaussian's axes. A cell that is not free follows the Gaussian alone."""
-            sigma, state = sde.sigma(t), along / sde.u(t)
-            gaussian = in_cells(state * (variances / (variances + sigma[:1] ** 2)))
-            denoised = self(in_cells(state), sigma, context)[0].where(free, gaussian)
+            sigma, state = sde.sigma(t := t[:1]), along / sde.u(t)
+            denoised = denoise(in_cells(state), sigma)[0]
+            if not all_free:
+                gaussian = in_cells(state * (variances / (variances + sigma**2)))
+                denoised = denoised.where(free, gaussian)
             return sde.score(along, t, (grouped(denoised - mean) @ axes).flatten(0, 1))
 
-        known = {"variances": variances} if isinstance(sampler, Exponential) else {}
-        drawn = self.decode(in_cells(sampler(score, sde, torch.randn_like(mean), **known)), x)
+        along = sampler.near_gaussian(score, sde, torch.randn_like(mean), variances)
+        drawn = self.decode(in_cells(along), x)
         return x.index_copy(1, self.measured, drawn.where(free, x[:, self.measured]))
 
     def _conditioned(self, given: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm, silu
+from torch.nn.functional import layer_norm, pad, silu
 
 from riskdiff.models.vocabulary import UNKNOWN, Vocabulary
 from riskdiff.networks.base import mixed_precision, zeroed
@@ -121,19 +121,28 @@ class MaskedModel(nn.Module):
         return log_p
 
     @torch.no_grad()
-    def draw(self, likelihood: Tensor, wanted: Tensor) -> Tensor:
-        """Unmask the `wanted` cells, (rows, columns), jointly, in a random order of the columns."""
-        shown, tokens = self.shown(likelihood), torch.full_like(wanted, UNKNOWN, dtype=torch.long)
-        reading, writing = self.embeddings()
+    def draw(self, likelihood: Tensor, wanted: Tensor, copies: int = 1) -> Tensor:
+        """Unmask the `wanted` cells, (rows, columns), jointly, in a random order of the columns.
+
+        Of a row's `copies`, those that have drawn the same so far share one pass of the network.
+        """
+        shown, (reading, writing) = self.shown(likelihood), self.embeddings()
         inputs, columns = shown.T @ reading, wanted.any(dim=0).nonzero()[:, 0]
+        row = torch.arange(len(wanted), device=wanted.device)
+        branch, size = row.repeat(copies), self.vocabulary.size + 1
+        tokens = branch.new_full((len(branch), wanted.shape[1]), UNKNOWN)
         for j in columns[torch.randperm(len(columns))].tolist():
-            at, span = wanted[:, j].nonzero()[:, 0], self.vocabulary.spans[j]
-            masked = inputs[at] - shown[span, at].T @ reading[span]
-            p = (self.logits(masked, writing, span).softmax(dim=0) + 1e-11) * likelihood[span, at]
-            below = p.cumsum(dim=0)
-            token = span.start + (below < torch.rand_like(p[0]) * below[-1]).sum(dim=0)
-            inputs[at] = masked + reading[token]
-            tokens[at, j] = token
+            asks, span = wanted[row, j], self.vocabulary.spans[j]
+            at, drawing = asks.nonzero()[:, 0], asks[branch]
+            inputs[at] = masked = inputs[at] - shown[span, row[at]].T @ reading[span]
+            p = self.logits(masked, writing, span).softmax(dim=0) + 1e-11
+            below = (p * likelihood[span, row[at]]).T.cumsum(dim=1)
+            below = below.index_select(0, asks.cumsum(dim=0)[branch[drawing]] - 1)
+            token = torch.searchsorted(below, torch.rand_like(below[:, :1]) * below[:, -1:])
+            tokens[drawing, j] = span.start + token[:, 0]
+            pairs, branch = (branch * size + tokens[:, j] + 1).unique(return_inverse=True)
+            parent, added = pairs // size, pairs % size
+            row, inputs = row[parent], inputs[parent] + pad(reading, (0, 0, 1, 0))[added]
         return tokens
 
 

@@ -39,8 +39,10 @@ class LevelEmbedding(nn.Module):
         self.linear = nn.Linear(16, width)
 
     def forward(self, level: Tensor) -> Tensor:
-        angles = level * self.frequencies
-        return nn.functional.silu(self.linear(torch.cat([angles.sin(), angles.cos()], dim=1)))
+        shared = level.stride(0) == 0  # One level that was expanded, as in sampling.
+        angles = (level[:1] if shared else level) * self.frequencies
+        waves = torch.cat([angles.sin(), angles.cos()], dim=1)
+        return nn.functional.silu(self.linear(waves)).expand(len(level), -1)
 
 
 def mixed_precision(like: Tensor) -> AbstractContextManager[object]:

@@ -99,6 +99,7 @@ class ProgressBar(AfterSteps):
         if self.progress:
             if self.progress.done % 20 == 0:
                 self.progress.note = _losses(trainer)
+                self.progress.total = trainer.estimated_stepping_batches
             self.progress.advance(trainer.global_step - self.progress.done)
 
     def on_train_end(self, trainer: Trainer, _: LightningModule) -> None:
