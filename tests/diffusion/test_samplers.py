@@ -9,7 +9,14 @@ from riskdiff.mixtures.gaussian import GaussianMixture
 
 each_sampler = pytest.mark.parametrize(
     "sampler",
-    [EulerMaruyama(250), ProbabilityFlow(48), Multistep(32), Exponential(8)],
+    [
+        EulerMaruyama(250),
+        ProbabilityFlow(48),
+        Multistep(32),
+        Exponential(8),
+        Exponential(14),
+        Exponential(),
+    ],
     ids=lambda sampler: type(sampler).__name__,
 )
 

@@ -9,7 +9,7 @@ import riskdiff
 from riskdiff.methods import budget
 
 SHARES, CENTRES = np.array([0.7, 0.3]), np.array([-1.0, 1.0])
-QUICK = ["method.discrete_steps=400", "method.discrete_width=32", "method.mixture_steps=400"]
+QUICK = ["method.discrete_steps=400", "method.discrete_width=32"]
 QUICK += ["trainer.max_steps=400", "backbone.width=32", "method.evidence_share=0.6"]
 QUICK += ["method.mixtures=1", "data.batch_size=256"]
 

@@ -124,14 +124,36 @@ class MaskedModel(nn.Module):
     def draw(self, likelihood: Tensor, wanted: Tensor, copies: int = 1) -> Tensor:
         """Unmask the `wanted` cells, (rows, columns), jointly, in a random order of the columns.
 
-        Of a row's `copies`, those that have drawn the same so far share one pass of the network.
+        Each order has small errors of its own, so half of the draws take the reverse one.
         """
-        shown, (reading, writing) = self.shown(likelihood), self.embeddings()
-        inputs, columns = shown.T @ reading, wanted.any(dim=0).nonzero()[:, 0]
-        row = torch.arange(len(wanted), device=wanted.device)
-        branch, size = row.repeat(copies), self.vocabulary.size + 1
+        columns, device = wanted.any(dim=0).nonzero()[:, 0], wanted.device
+        order = columns[torch.randperm(len(columns))].tolist()
+        rows = torch.arange(len(wanted), device=device).repeat(copies)
+        tokens = rows.new_empty(len(rows), wanted.shape[1])
+        shown, vectors = self.shown(likelihood), self.embeddings()
+        for half, turn in zip(
+            torch.randperm(len(rows), device=device).chunk(2), (1, -1), strict=False
+        ):
+            tokens[half] = self._unmask(
+                likelihood, shown, wanted, rows[half], order[::turn], vectors
+            )
+        return tokens
+
+    def _unmask(
+        self,
+        likelihood: Tensor,
+        shown: Tensor,
+        wanted: Tensor,
+        rows: Tensor,
+        order: list[int],
+        vectors: tuple[Tensor, Tensor],
+    ) -> Tensor:
+        """Draws of one row that agree so far are one branch, and share a pass of the network."""
+        (reading, writing), size = vectors, self.vocabulary.size + 1
+        row, branch = rows.unique(return_inverse=True)
+        inputs = (shown.T @ reading)[row]
         tokens = branch.new_full((len(branch), wanted.shape[1]), UNKNOWN)
-        for j in columns[torch.randperm(len(columns))].tolist():
+        for j in order:
             asks, span = wanted[row, j], self.vocabulary.spans[j]
             at, drawing = asks.nonzero()[:, 0], asks[branch]
             inputs[at] = masked = inputs[at] - shown[span, row[at]].T @ reading[span]
