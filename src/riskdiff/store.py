@@ -90,6 +90,8 @@ class Saved:
             model = method.model
             node = dict.fromkeys(sizes) | _model_node(type(model).__name__, node)
         node = _with_sizes(node, sizes)
+        if config["sampler"].get("steps", 0) is None:
+            config["sampler"]["steps"] = sampler.steps
         return cls({"model": node, "sampler": config["sampler"]}, model, sampler, codec, report)
 
 

@@ -6,7 +6,10 @@ import pytest
 from scipy.stats import norm
 
 import riskdiff
+from riskdiff.api.arguments import configure
+from riskdiff.api.fitting import learn
 from riskdiff.methods import budget
+from riskdiff.runs.config import build
 
 SHARES, CENTRES = np.array([0.7, 0.3]), np.array([-1.0, 1.0])
 QUICK = ["method.discrete_steps=400", "method.discrete_width=32"]
@@ -99,6 +102,18 @@ def test_it_survives_saving(model, tmp_path):
     assert (
         riskdiff.load(tmp_path / "model").sample(50, gaps=True).equals(model.sample(50, gaps=True))
     )
+
+
+def test_fit_stops_on_pure_noise_and_saves_the_steps_that_its_solver_needs(monkeypatch, tmp_path):
+    monkeypatch.setattr("riskdiff.api.fitting._report", lambda pieces: (None, []))
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 2)), columns=["x", "y"])
+    cfg = configure(
+        "gaussian", 0, ["backbone.width=16", "method.mixture_steps=1"], None, False, None
+    )
+    pieces = build(cfg, rejoin=True, frame=noise)
+    learn(cfg, pieces).save(tmp_path / "model")
+    assert pieces.method.facts["steps"] < 0.7 * pieces.method.default_steps(900)
+    assert riskdiff.load(tmp_path / "model")._saved.sampler.steps == 8
 
 
 def test_a_budget_becomes_steps_at_the_measured_pace(monkeypatch):

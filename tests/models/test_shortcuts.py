@@ -46,6 +46,7 @@ def test_the_solver_gets_the_fewest_steps_that_make_no_difference(needed, chosen
     assert isinstance(found, Exponential) and found.steps == chosen
 
 
+@pytest.mark.filterwarnings("ignore:You defined a `validation_step`")
 @pytest.mark.parametrize(
     ("losses", "steps"), [([9, 8, 7, 6, 5, 4, 3, 2, 1], 40), ([9, 8, 8, 8.1, 7.9999], 20)]
 )
@@ -56,6 +57,7 @@ def test_a_plateau_ends_the_run_at_twice_its_step_and_at_a_rate_of_zero(losses, 
         trainer = Trainer(
             accelerator="cpu",
             max_steps=40,
+            enable_progress_bar=False,
             logger=False,
             enable_checkpointing=False,
             limit_val_batches=0,

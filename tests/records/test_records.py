@@ -68,6 +68,19 @@ def test_samples_are_visits_that_keep_attributes_ends_levels_and_doses(model, vi
     )
 
 
+def test_a_biased_classifier_cannot_change_how_common_an_outcome_is(model, monkeypatch):
+    attributes = model._saved.model.attributes
+    forward = attributes.forward
+
+    def gloomy(shown, evidence, at):
+        law, gap = forward(shown, evidence, at)
+        return law._replace(centre=law.centre + 2 * evidence.any()), gap
+
+    monkeypatch.setattr(attributes, "forward", gloomy)
+    statics = model.sample(600, gaps=True, statics_out=True)[1]
+    assert statics["died"].mean() == pytest.approx(0.3, abs=0.07)
+
+
 def test_a_given_outcome_shapes_complete_samples(model):
     made, statics = model.sample(100, {"died": 1, "arm": "drug"}, statics_out=True)
     assert len(made) == 600 and made.notna().all(axis=None)

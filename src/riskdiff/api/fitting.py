@@ -118,7 +118,6 @@ def learn(
     if cfg.sampler.get("steps", 0) is None and not (method.step_limit or method.budget):
         with seeded(cfg.seed, "solver"):
             pieces = pieces._replace(sampler=shortest_solver(method.model))
-        cfg.sampler.steps = pieces.sampler.steps
     saved = Saved.trained(cfg, pieces.method, pieces.sampler, pieces.data.splits.codec)
     keep(Model(saved))
     try:

@@ -180,7 +180,8 @@ class RecordModel(GenerativeModel):
         """Draw each attribute of few values again, given the whole record: a step of Gibbs.
 
         An outcome moves each reading too little for the generator to learn all of it. The
-        classifier has learnt just that.
+        classifier has learnt just that. It finds generated records milder than real ones, so its
+        draws only rank the records, among which the first draws are dealt out again.
         """
         if not self.outcomes:
             return attributes
@@ -192,7 +193,7 @@ class RecordModel(GenerativeModel):
             here[at] = True
             shown = self.attributes.embed(self.view(attributes.hidden(here)), attributes.gaps)
             z = self.attributes(shown, evidence, at)[0].sample()
-            x = self.scores.value(z, at[1] + self.signals)
+            x = attributes.x[at].sort().values[z.argsort().argsort()]
             attributes = attributes.fixed(here, attributes.x.index_put(at, x))
         return attributes
 
