@@ -83,6 +83,13 @@ def test_a_noisy_measurement_gets_its_posterior_by_moments_and_by_draws(model):
     assert [draws.mean(), draws.std()] == pytest.approx(expected, abs=0.08)
 
 
+def test_a_gap_gets_its_posterior_from_few_stratified_draws(model):
+    new = pd.DataFrame({"group": "a", "x": [-1.0] * 50, "y": np.nan, "hours": 40, "count": 1})
+    filled = model.denoise(new)
+    assert filled[["y", "y_err"]].mean().tolist() == pytest.approx([-0.9, 0.3], abs=0.06)
+    assert filled.y.std() < 0.3 / 64**0.5  # the scatter of a mean of 64 plain draws
+
+
 def test_gaps_fall_where_those_of_real_rows_do(model):
     rows = model.sample(3000, gaps=True)
     assert (rows["count"].isna() == ((rows.group == "b") & (rows.y > 1))).mean() > 0.97

@@ -77,8 +77,8 @@ class Denoising:
         left = {name: cells.copy() for name, cells in self.uncertain.items()}
         for name, shares in self.sheet.chances.items():
             shares[:] = self._shares(name, centres[name][None])
-        plain = not (self.evidence.kinds or self.model.members)
-        for rows in _parts(self.todo & ~self.extrapolated & plain, ROWS_AT_ONCE):
+        closed = ~self.extrapolated & (not (self.evidence.kinds or self.model.members))
+        for rows in _parts(self.todo & closed, ROWS_AT_ONCE):
             for marginal in self.model.marginals(self.evidence.take(torch.from_numpy(rows))):
                 for name, sure, centre, deviation in estimate(
                     self.codec, marginal, self.readings, rows
@@ -90,12 +90,11 @@ class Denoising:
                     if name in self.sheet.chances:
                         self.sheet.chances[name][at] = marginal.probabilities.numpy()[sure]
         todo = np.any([self._by_row(cells) for cells in left.values()], axis=0)
-        count = self.model.strata or DRAWS_FOR_A_MEAN
-        for rows in _parts(todo, CELLS_AT_ONCE // (count * self.codec.layout.cells) + 1):
-            copies, x = np.arange(count).repeat(len(rows)), None
-            if self.model.strata:
-                x = self.model.sample_strata(self.evidence.take(torch.from_numpy(rows)))
-            for name, values in self._draw(np.tile(rows, count), copies, x).items():
+        noisy = [self._by_row(left[name] & ~np.isnan(v)) for name, (v, _) in self.readings.items()]
+        quick = self.model.stratifies_errors | closed & ~np.any(noisy, axis=0)
+        counts = np.where(quick, self.model.strata or DRAWS_FOR_A_MEAN, DRAWS_FOR_A_MEAN)
+        for rows, count, draws in self._draws_for_moments(todo, counts):
+            for name, values in draws.items():
                 drawn = values.reshape(count, len(rows), *self.codec.extents[name])
                 moments = self._moments(name, rows, drawn) if name in deviations else [_mode(drawn)]
                 if name in self.sheet.chances:
@@ -103,8 +102,10 @@ class Denoising:
                     self.sheet.chances[name][rows[at]] = self._shares(name, drawn[:, at])
                 for result, moment in zip((centres, deviations), moments, strict=False):
                     result[name][rows] = np.where(left[name][rows], moment, result[name][rows])
-        self._report(count)
-        chances = {name: (total / count).round(4) for name, total in self.blunders.items()}
+        self._report(counts)
+        chances = {
+            n: (sums / self._by_cell(counts, n)).round(4) for n, sums in self.blunders.items()
+        }
         results = (centres, deviations, chances)
         yield from self.sheet.estimates(
             *({n: v[self.objects] for n, v in r.items()} for r in results)
@@ -124,6 +125,18 @@ class Denoising:
             first = np.arange(len(rows)) + self.objects[rows] - rows
             yield self.sheet.copies(rows, copies, {name: v[first] for name, v in values.items()})
         self._report(count)
+
+    def _draws_for_moments(
+        self, todo: np.ndarray, counts: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, int, Values]]:
+        """Yield some rows, their number of copies, and the copies."""
+        for count in np.unique(counts).tolist():
+            size = CELLS_AT_ONCE // (count * self.codec.layout.cells) + 1
+            for rows in _parts(todo & (counts == count), size):
+                copies, x = np.arange(count).repeat(len(rows)), None
+                if count == self.model.strata:
+                    x = self.model.sample_strata(self.evidence.take(torch.from_numpy(rows)))
+                yield rows, count, self._draw(np.tile(rows, count), copies, x)
 
     def _familiar(self, evidence: Batch) -> tuple[Batch, Tensor]:
         """Return evidence that the model can take, and how far outside its range the rest lies."""
@@ -203,7 +216,7 @@ class Denoising:
         # Draws that all agree do not rule out another value: one more draw might have differed.
         step = (coder.scale.step or RESOLUTION * coder.scale.spread) * coder.risk_unit
         least = np.where(risks > 0, np.minimum(risks, step), step) / len(drawn) ** 0.5
-        moments = mean_and_deviation(drawn, ddof=1)
+        moments = mean_and_deviation(drawn, ddof=int(len(drawn) != self.model.strata))
         moments[1] = np.where(np.ptp(drawn, axis=0), moments[1] * coder.risk_unit, least)
         # Draws that pile up at zero, the end of a quantity's support, would hide this doubt.
         doubt = self._by_cell(extrapolation.doubt(self.excess[rows]).numpy(), name)
@@ -220,7 +233,7 @@ class Denoising:
         levels = self.numbers[name].grid if name in self.numbers else np.arange(count)
         return np.asarray((drawn[..., None] == levels).mean(axis=0))
 
-    def _report(self, draws: int) -> None:
+    def _report(self, draws: int | np.ndarray) -> None:
         if far := np.count_nonzero(self.extrapolated | (self.contradictions > draws / 2)):
             warnings.warn(
                 f"{far:,} of {self.sheet.rows:,} rows lie far outside what the model has seen. "

@@ -50,6 +50,9 @@ class GenerativeModel(nn.Module):
     strata = 0
     """The number of copies that `sample_strata` gives, if the model has it."""
 
+    stratifies_errors = False
+    """Whether those serve noisy cells too, or only the gaps that `marginals` leaves."""
+
     anchor: Tensor
 
     def __init__(self, layout: Layout, sde: SDE, noise: Noise) -> None:

@@ -8,7 +8,7 @@ from itertools import compress
 import torch
 from torch import Tensor, nn
 
-from riskdiff.diffusion.samplers import Sampler
+from riskdiff.diffusion.samplers import Exponential, Sampler
 from riskdiff.diffusion.score import Score
 from riskdiff.diffusion.sde import SDE
 from riskdiff.mixtures.factors import FactorAnalysers
@@ -36,7 +36,7 @@ class Cascade(GenerativeModel):
     """
 
     takes_conditions = True
-    rows_at_once = 2048
+    rows_at_once, strata = 2048, 16
     binned: Tensor
 
     def __init__(
@@ -107,7 +107,18 @@ class Cascade(GenerativeModel):
         return self.draw_given(sampler, Batch(nothing, nothing + torch.inf), None)
 
     def draw_given(self, sampler: Sampler, evidence: Batch, bounds: Bounds | None) -> Tensor:
-        rows = evidence if bounds is None else limited(evidence, bounds)
+        return self._draw(sampler, evidence if bounds is None else limited(evidence, bounds))
+
+    @torch.no_grad()
+    def sample_strata(self, evidence: Batch) -> Tensor:
+        """Only the continuous stage is stratified. Moments need few of its steps."""
+        parts, size = [], self._chunk // self.strata
+        for rows in evidence.to(self.device).chunks(size):
+            x = self._draw(Exponential(8), rows.repeat(self.strata), self.strata)
+            parts.append(x.view(self.strata, *rows.x.shape).cpu())
+        return self._gather([torch.cat(parts, dim=1).flatten(0, 1)])
+
+    def _draw(self, sampler: Sampler, rows: Batch, strata: int = 1) -> Tensor:
         rows = self.draw_discrete(rows, gaps_too=self.continuous is None)
         noisy = (rows.risk > 0) & (~rows.gaps | (self.continuous is None))
         if (some := noisy.any(dim=1)).any():
@@ -116,7 +127,8 @@ class Cascade(GenerativeModel):
         x, some, stage = rows.x, rows.gaps.any(dim=1), self.continuous
         if stage and some.any():
             free = rows.gaps[some][:, stage.measured]
-            x = x.index_put((some,), stage.draw(sampler, self.sde, x[some], free))
+            noise = _stratified_normal(x[:, stage.measured], strata)[some]
+            x = x.index_put((some,), stage.draw(sampler, self.sde, x[some], free, noise))
         return x
 
     def draw_discrete(self, rows: Batch, gaps_too: bool = False) -> Batch:
@@ -193,6 +205,15 @@ class Cascade(GenerativeModel):
         model = MixtureModel(self.layout, self.sde, self.noise)
         model.keep([log_weight[:, 0].exp(), mean, loading @ loading.mT + uniqueness.diag_embed()])
         return model
+
+
+def _stratified_normal(like: Tensor, strata: int) -> Tensor:
+    """A Latin hypercube: each cell's copies fall one in each of so many equally likely parts."""
+    if strata == 1:
+        return torch.randn_like(like)
+    order, within = torch.rand(2, strata, like.numel() // strata, device=like.device)
+    shares = (order.argsort(dim=0) + within) / strata
+    return torch.special.ndtri(shares.clamp(1e-6, 1 - 1e-6)).view(like.shape)
 
 
 def limited(rows: Batch, bounds: Bounds) -> Evidence:

@@ -168,13 +168,13 @@ class ContinuousStage(nn.Module):
 
         return denoise
 
-    def draw(self, sampler: Sampler, sde: SDE, x: Tensor, free: Tensor) -> Tensor:
-        """Return the rows with their `free` measurements drawn, given every other cell."""
+    def draw(self, sampler: Sampler, sde: SDE, x: Tensor, free: Tensor, noise: Tensor) -> Tensor:
+        """Return the rows with their `free` measurements drawn from `noise`, given all the rest."""
         at_atom = self.at_atom(x) & ~free
         given = ~free & ~at_atom
         alike, most = (given == given[0]).all(), max(1, MOST_ENTRIES // self.axes.numel())
         if not alike and len(x) > most:
-            parts = zip(x.split(most), free.split(most), strict=True)
+            parts = zip(x.split(most), free.split(most), noise.split(most), strict=True)
             return torch.cat([self.draw(sampler, sde, *part) for part in parts])
         groups = given[: 1 if alike else None] if given.any() else None
         context = self.context(self.encode(x), at_atom, groups)
@@ -195,7 +195,7 @@ class ContinuousStage(nn.Module):
                 denoised = denoised.where(free, gaussian)
             return sde.score(along, t, (grouped(denoised - mean) @ axes).flatten(0, 1))
 
-        along = sampler.near_gaussian(score, sde, torch.randn_like(mean), variances)
+        along = sampler.near_gaussian(score, sde, noise, variances)
         drawn = self.decode(in_cells(along), x)
         return x.index_copy(1, self.measured, drawn.where(free, x[:, self.measured]))
 

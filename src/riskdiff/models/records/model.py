@@ -34,7 +34,7 @@ class RecordModel(GenerativeModel):
     That is a record as it would be measured. Its gaps are filled as those of a real one are.
     """
 
-    takes_conditions = True
+    takes_conditions = stratifies_errors = True
     strata, cells_at_once = 16, 1_500_000
 
     def __init__(
