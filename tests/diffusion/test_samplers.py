@@ -53,6 +53,12 @@ def test_the_exponential_solver_is_exact_for_the_gaussian_that_it_is_given(sde):
     assert_close(x.std(dim=0), deviation, rtol=0.01, atol=0)
 
 
+@pytest.mark.parametrize("steps", [8, 14, 24])
+def test_the_exponential_solver_finds_a_mean_that_its_gaussian_lacks(steps, sde):
+    x = Exponential(steps)(normal_score(sde, 1, 1), sde, torch.randn(50_000, 1))
+    assert [x.mean(), x.std()] == pytest.approx([1, 1], abs=0.03)
+
+
 def test_the_ode_is_of_second_order(sde):
     noise, end = torch.randn(5, 1, dtype=torch.float64), torch.tensor(1.0).double()
     kept = 1 / (1 + sde.sigma_floor**2) ** 0.5

@@ -85,7 +85,7 @@ def test_a_noisy_measurement_gets_its_posterior_by_moments_and_by_draws(model):
 
 def test_a_gap_gets_its_posterior_from_few_stratified_draws(model):
     new = pd.DataFrame({"group": "a", "x": [-1.0] * 50, "y": np.nan, "hours": 40, "count": 1})
-    filled = model.denoise(new)
+    filled = model.denoise(new.assign(x_err=0))
     assert filled[["y", "y_err"]].mean().tolist() == pytest.approx([-0.9, 0.3], abs=0.06)
     assert filled.y.std() < 0.3 / 64**0.5  # the scatter of a mean of 64 plain draws
 

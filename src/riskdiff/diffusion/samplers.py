@@ -134,7 +134,9 @@ class Exponential(Sampler):
         for t, sigma, step, keep, gain in zip(times, sigmas, steps, kept, gains, strict=True):
             width = sde.u(t) * (variances + sigma**2).sqrt()
             rate = slope = w.addcmul(width, score(width * w, t.expand(len(w), 1))) * (sigma / std)
-            if last is not None:
+            if last is None:  # All of the path so far, if F comes from a shift of the mean.
+                w = w.addcmul(std / sigma, rate)
+            else:
                 last_rate, last_slope, last_step, last_gain = last
                 w = w.addcmul(last_gain, last_rate.lerp(rate, 0.5) - last_slope)
                 slope = rate.addcmul((step / (2 * last_step)).clamp(max=1), rate - last_rate)
