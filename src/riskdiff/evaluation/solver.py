@@ -10,12 +10,12 @@ from riskdiff.progress import hidden, tracked
 
 FEWER_STEPS = (8, 14)
 ROWS, MOST_COLUMNS = 8000, 40
-CHANCE = 0.51
-"""Two standard errors above the AUC of a detector that sees no difference in `ROWS` rows."""
+ALIKE = 0.52
+"""A detector's AUC. So slight a difference adds little to a model's own, larger error."""
 
 
 def shortest_solver(model: GenerativeModel) -> Exponential:
-    """Return the fewest steps whose samples a detector cannot tell from those of the default."""
+    """Return the fewest steps whose samples a detector can hardly tell from those of the default."""
     careful = Exponential()
     if not isinstance(model, Cascade) or not model.continuous:
         return careful
@@ -23,7 +23,7 @@ def shortest_solver(model: GenerativeModel) -> Exponential:
         return careful
     reference = _columns(model, careful)
     for solver in tracked([*map(Exponential, FEWER_STEPS)], "Choosing the solver", "trial"):
-        if DetectorAUC().between(_columns(model, solver), reference) < CHANCE:
+        if DetectorAUC().between(_columns(model, solver), reference) < ALIKE:
             return solver
     return careful
 
