@@ -15,7 +15,7 @@ ALIKE = 0.52
 
 
 def shortest_solver(model: GenerativeModel) -> Exponential:
-    """Return the fewest steps whose samples a detector can hardly tell from those of the default."""
+    """Return the fewest steps whose samples a detector can hardly tell from the default's."""
     careful = Exponential()
     if not isinstance(model, Cascade) or not model.continuous:
         return careful
