@@ -144,6 +144,9 @@ def test_the_examples_in_the_docs(page, monkeypatch):
     }
     shells |= {"length_err": 0.01, "weight": (rings * rng.random(n)).round(2), "scale_sd": 0.1}
     pd.DataFrame(shells | {"rings": rings}).to_csv("shells.csv", index=False)
+    events = {"id": np.arange(600) // 20, "time": rng.integers(0, 48, 600), "variable": "HR"}
+    pd.DataFrame(events | {"value": rng.integers(60, 140, 600)}).to_csv("events.csv", index=False)
+    pd.DataFrame({"id": range(30), "died": [0, 0, 1] * 10}).to_csv("statics.csv", index=False)
     configure = fitting.configure
     monkeypatch.setattr(
         fitting, "configure", lambda n, s, _, *rest, **more: configure(n, s, QUICK, *rest, **more)
