@@ -26,7 +26,7 @@ clusters: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[ray]'
 	unshare --net --pid --fork --kill-child --mount-proc \
 		sh -c 'ip link set lo up && ip address add 127.0.0.2/8 dev lo && exec "$$@"' - \
-		$(BIN)/pytest tests/sweep/clusters.py
+		$(BIN)/pytest tests/runs/sweep/clusters.py
 
 demo: install
 	$(BIN)/riskdiff train -m experiment=demo

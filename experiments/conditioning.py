@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from riskdiff.data.base import RiskData, Splits
+from riskdiff.data.datamodule import RiskData, Splits
 from riskdiff.diffusion import guidance
 from riskdiff.diffusion.samplers import Multistep
 from riskdiff.diffusion.score import Score
@@ -22,7 +22,7 @@ from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.networks import MLP
 from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.noise import Gaussian
-from riskdiff.runs.training.fit import fit
+from riskdiff.runs.training.procedure import fit
 from riskdiff.runs.training.trainer import make_trainer, tamed_lightning
 from riskdiff.seeds import seeded
 

@@ -15,7 +15,7 @@ from scipy.stats import linregress
 from scripting import publish
 
 import riskdiff
-from riskdiff.evaluation.reports.check import calibration
+from riskdiff.evaluation.reports.check_page import calibration
 from riskdiff.evaluation.reports.style import GENERATED, REAL, canvas, plain_text
 
 COLUMNS = {"radius": "koi_prad", "period": "koi_period", "temperature": "koi_steff"}

@@ -23,8 +23,8 @@ import riskdiff
 from riskdiff.evaluation.reports.style import GENERATED, TRAINING, canvas, plain_text
 from riskdiff.observation.batch import Batch
 from riskdiff.runs.config import compose
-from riskdiff.series.codec import SeriesCodec
 from riskdiff.series.grid import to_grid
+from riskdiff.series.series_codec import SeriesCodec
 
 VARIABLES = ["HR", "NISysABP", "NIDiasABP", "Temp", "Glucose"]
 HIDDEN_SHARE = 0.1

@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from riskdiff.api.building import build
     from riskdiff.api.fitting import fit
     from riskdiff.api.model import Model, load
-    from riskdiff.data.base import RiskData
     from riskdiff.data.benchmark import BenchmarkData
+    from riskdiff.data.datamodule import RiskData
     from riskdiff.diffusion.samplers import Sampler
     from riskdiff.diffusion.sde import SDE
-    from riskdiff.evaluation.metrics.base import TwoSampleMetric
+    from riskdiff.evaluation.metrics.two_sample import TwoSampleMetric
     from riskdiff.inference.pooling import pool
     from riskdiff.methods import Diffusion, Method
     from riskdiff.networks import Backbone
@@ -50,11 +50,11 @@ _HOMES = {
     "load": "api.model",
     "pool": "inference.pooling",
     "Model": "api.model",
-    "RiskData": "data.base",
+    "RiskData": "data.datamodule",
     "BenchmarkData": "data.benchmark",
     "Sampler": "diffusion.samplers",
     "SDE": "diffusion.sde",
-    "TwoSampleMetric": "evaluation.metrics.base",
+    "TwoSampleMetric": "evaluation.metrics.two_sample",
     "Diffusion": "methods",
     "Method": "methods",
     "Backbone": "networks",

@@ -1,12 +1,13 @@
 """The import paths of earlier releases, which programs, configs and saved models still name."""
 
 import sys
+from functools import reduce
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-MOVED = {
+_AFTER_FIRST_RELEASE = {
     "batch": "observation.batch",
     "noise": "observation.noise",
     "sde": "diffusion.sde",
@@ -38,7 +39,45 @@ MOVED = {
     "config": "runs.config",
     "sweep": "runs.sweep",
 }
-"""Each old module or package, and its place now. The first entry that fits a path counts."""
+_AFTER_SECOND_RELEASE = {
+    "evaluation.reports.marginals": "evaluation.reports.marginal_figures",
+    "evaluation.reports.fit": "evaluation.reports.fit_page",
+    "evaluation.reports.check": "evaluation.reports.check_page",
+    "evaluation.reports.series": "evaluation.reports.series_figures",
+    "evaluation.reports.search": "evaluation.reports.search_page",
+    "evaluation.check": "evaluation.diagnostics",
+    "evaluation.metrics.series": "evaluation.metrics.dynamics",
+    "evaluation.metrics.records": "evaluation.metrics.whole_records",
+    "evaluation.metrics.base": "evaluation.metrics.two_sample",
+    "runs.training.fit": "runs.training.procedure",
+    "runs.training.workspace": "runs.training.dashboard",
+    "runs.training.ranks": "runs.training.launchers",
+    "runs.sweep.devices": "runs.sweep.allocation",
+    "tables.measurements": "tables.error_bars",
+    "tables.codec": "tables.table_codec",
+    "series.codec": "series.series_codec",
+    "columns.codec": "columns.column_codec",
+    "series.sheet": "series.timesheet",
+    "series.writer": "series.output",
+    "series.events": "series.long_file",
+    "api.statics": "api.static_tables",
+    "columns.evidence": "columns.stated_errors",
+    "columns.kinds": "columns.recognition",
+    "inference.likelihood": "inference.row_likelihood",
+    "inference.calibration": "inference.error_scales",
+    "methods.arguments": "methods.saved_arguments",
+    "methods.base": "methods.method",
+    "methods.risk_guided": "methods.guided_baselines",
+    "models.base": "models.generative",
+    "models.score": "models.score_model",
+    "models.xd": "models.mixture_model",
+    "models.records.model": "models.records.record_model",
+    "networks.base": "networks.backbone",
+    "diffusion.guidance.base": "diffusion.guidance.guide",
+    "data.base": "data.datamodule",
+}
+MOVES = (_AFTER_FIRST_RELEASE, _AFTER_SECOND_RELEASE)
+"""Each module or package of a release, and its next place. The first entry that fits counts."""
 
 RENAMED = {"riskdiff.reports.runs": {"Sweep": "Results"}}
 """The old names in an old module, and their names now."""
@@ -46,12 +85,13 @@ RENAMED = {"riskdiff.reports.runs": {"Sweep": "Results"}}
 
 def current(path: str) -> str:
     """Return a module's or a class's dotted path as it is today."""
-    return _renamed(path, MOVED)
+    return reduce(_renamed, MOVES, path)
 
 
 def released(path: str) -> str:
     """The inverse of `current`, so that moving a class does not change a run's hash."""
-    return _renamed(path, {new: old for old, new in MOVED.items()})
+    backwards = [{new: old for old, new in moves.items()} for moves in reversed(MOVES)]
+    return reduce(_renamed, backwards, path)
 
 
 def _renamed(path: str, names: dict[str, str]) -> str:

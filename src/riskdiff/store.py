@@ -25,7 +25,7 @@ from riskdiff.imports import add_code_dirs, code_dirs
 from riskdiff.models import GenerativeModel
 from riskdiff.moved import current
 from riskdiff.seeds import seeded
-from riskdiff.tables.codec import TableCodec
+from riskdiff.tables.table_codec import TableCodec
 
 FORMAT = 2
 MANIFEST = "model.json"
@@ -44,9 +44,9 @@ TRUSTED = (
     "riskdiff.diffusion.sde.",
     "riskdiff.diffusion.samplers.",
     "riskdiff.diffusion.guidance.",
-    "riskdiff.tables.codec.",
+    "riskdiff.tables.table_codec.",
     "riskdiff.tables.structured.",
-    "riskdiff.series.codec.",
+    "riskdiff.series.series_codec.",
 )
 """The modules whose classes a model may name. None of them touches a file or the network."""
 

@@ -76,7 +76,8 @@ def mark(value, is_there):
 @pytest.fixture
 def pretended(monkeypatch):
     monkeypatch.setattr("riskdiff.api.model.choose_device", lambda name: name or GPU)
-    monkeypatch.setattr("riskdiff.models.base.GPU_CELLS", 0)  # The same chunks, so the same draws.
+    # The same chunks, so the same draws.
+    monkeypatch.setattr("riskdiff.models.generative.GPU_CELLS", 0)
     return PretendedGPU()
 
 

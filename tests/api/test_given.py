@@ -7,7 +7,7 @@ from riskdiff import InputError
 from riskdiff.inference import sampling
 from riskdiff.inference.conditions import Condition
 from riskdiff.models import GenerativeModel
-from riskdiff.tables.codec import TableCodec
+from riskdiff.tables.table_codec import TableCodec
 
 
 def test_a_value_comes_back_exactly_and_the_rest_follow_it(model):

@@ -74,7 +74,7 @@ def test_a_folder_of_format_1_still_opens(tmp_path):
             "covariances": np.stack([1e-8 * np.eye(3)] * 2),
         }
     )
-    manifest = {"format": 1, "riskdiff": "0.1.0", "codec": "riskdiff.tables.codec.TableCodec"}
+    manifest = {"format": 1, "riskdiff": "0.1.0", "codec": "riskdiff.tables.table_codec.TableCodec"}
     manifest["weights_sha256"] = hashlib.sha256(weights).hexdigest()
     (tmp_path / "model.json").write_text(json.dumps(manifest))
     (tmp_path / "weights.safetensors").write_bytes(weights)

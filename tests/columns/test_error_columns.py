@@ -10,7 +10,7 @@ from riskdiff.columns.schema import Column, Schema
 from riskdiff.data.table import TableData
 from riskdiff.errors import InputError
 from riskdiff.observation.kinds import Correlated, Limits, Lopsided
-from riskdiff.tables.codec import TableCodec
+from riskdiff.tables.table_codec import TableCodec
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(10, 1, (2, 200))

@@ -4,10 +4,10 @@ import pytest
 
 from riskdiff import InputError
 from riskdiff.columns import risks
-from riskdiff.columns.kinds import infer_schema
+from riskdiff.columns.recognition import infer_schema
 from riskdiff.columns.schema import Schema
-from riskdiff.tables.codec import TableCodec
 from riskdiff.tables.summary import summarise
+from riskdiff.tables.table_codec import TableCodec
 
 N = 120
 RNG = np.random.default_rng(0)

@@ -6,9 +6,9 @@ import pytest
 
 from riskdiff import InputError
 from riskdiff.columns import cells, dates
-from riskdiff.columns.kinds import infer_schema
+from riskdiff.columns.recognition import infer_schema
 from riskdiff.columns.schema import Column, Schema
-from riskdiff.tables.codec import TableCodec
+from riskdiff.tables.table_codec import TableCodec
 
 RNG = np.random.default_rng(0)
 TIMES = pd.Timestamp("2021-01-01") + pd.to_timedelta(RNG.integers(0, 86_400_000, 200), "s")

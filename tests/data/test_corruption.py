@@ -136,7 +136,7 @@ def test_further_kinds_state_what_they_did(clean):
     ],
 )
 def test_a_benchmark_trains_on_each_kind_and_keeps_its_other_rows_exact(name, shows, monkeypatch):
-    monkeypatch.setattr("riskdiff.inference.calibration.STEPS", 100)
+    monkeypatch.setattr("riskdiff.inference.error_scales.STEPS", 100)
     data = make(compose(["data=mixture", f"corruption={name}"]).data)
     splits = data.splits
     assert shows(splits.train, splits.codec.schema.modelled[0])

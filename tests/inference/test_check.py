@@ -21,8 +21,8 @@ COVARIANCE = np.array([[1, 0.8], [0.8, 1]]) * np.outer(UNITS, UNITS)
 
 @pytest.fixture(autouse=True)
 def _quick(monkeypatch):
-    monkeypatch.setattr("riskdiff.inference.calibration.STEPS", 150)
-    monkeypatch.setattr("riskdiff.evaluation.check.MOST_ROWS", 1000)
+    monkeypatch.setattr("riskdiff.inference.error_scales.STEPS", 150)
+    monkeypatch.setattr("riskdiff.evaluation.diagnostics.MOST_ROWS", 1000)
 
 
 @pytest.fixture(scope="module")

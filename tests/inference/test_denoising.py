@@ -7,7 +7,7 @@ import pytest
 from riskdiff import InputError
 from riskdiff.diffusion.samplers import Multistep
 from riskdiff.inference import denoising
-from riskdiff.tables.codec import TableCodec
+from riskdiff.tables.table_codec import TableCodec
 
 
 @pytest.fixture(scope="module")

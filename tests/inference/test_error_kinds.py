@@ -81,7 +81,7 @@ def test_weights_undo_a_selection_and_a_support_holds(truth, rng, tmp_path):
 def test_an_error_factor_is_learnt_where_errors_differ_and_blunders_are_found(
     truth, rng, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("riskdiff.inference.calibration.STEPS", 200)
+    monkeypatch.setattr("riskdiff.inference.error_scales.STEPS", 200)
     risk, wrong = rng.uniform(0.02, 0.4, N), rng.random(N) < 0.04
     table = truth.assign(x=truth["x"] + 3 * risk * rng.standard_normal(N), x_err=risk, y_err=0.05)
     table["z"] = truth["z"].mask(wrong, truth["z"] / 10)
@@ -210,7 +210,7 @@ def test_a_series_learns_no_range_from_its_blunders_and_finds_them(rng):
 
 
 def test_what_stands_in_for_a_blunder_keeps_the_columns_step(truth, rng, monkeypatch):
-    monkeypatch.setattr("riskdiff.inference.calibration.STEPS", 40)
+    monkeypatch.setattr("riskdiff.inference.error_scales.STEPS", 40)
     table = ((20 * truth).round() / 20).mask(rng.random(truth.shape) < 0.03, 100)
     errors = ErrorModel(blunders=True)
     mended, _ = errors.learn(*errors.arrange(table, None))

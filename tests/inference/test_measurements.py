@@ -13,9 +13,9 @@ from riskdiff.models import ScoreModel
 from riskdiff.networks import MLP
 from riskdiff.observation.batch import Batch, Layout
 from riskdiff.observation.noise import Gaussian
-from riskdiff.series.codec import SeriesCodec
 from riskdiff.series.grid import Clock
-from riskdiff.tables.codec import TableCodec
+from riskdiff.series.series_codec import SeriesCodec
+from riskdiff.tables.table_codec import TableCodec
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,8 @@ from riskdiff.columns.scale import Scale
 from riskdiff.diffusion.samplers import Multistep
 from riskdiff.errors import InputError
 from riskdiff.inference import denoising
-from riskdiff.series.codec import SeriesCodec
 from riskdiff.series.grid import Clock
+from riskdiff.series.series_codec import SeriesCodec
 
 CODEC = SeriesCodec(
     {"HR": Scale(80, 10, None, 0, 200, 0), "Temp": Scale(37, 1, None, 30, 44, 1)}, Clock(6)

@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from riskdiff.data.base import RiskData
+from riskdiff.data.datamodule import RiskData
 from riskdiff.diffusion.sde import VP
 from riskdiff.networks import MLP
 from riskdiff.observation.batch import Layout

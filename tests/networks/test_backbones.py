@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from riskdiff.errors import InputError
-from riskdiff.networks import MLP, Temporal, Transformer, base
+from riskdiff.networks import MLP, Temporal, Transformer
+from riskdiff.networks import backbone as backbones
 from riskdiff.observation.batch import Layout
 
 LAYOUTS = {
@@ -39,7 +40,7 @@ def test_bfloat16_layers_change_little_and_return_float32(backbone, monkeypatch)
     network = scrambled(backbone, LAYOUTS["series"])
     inputs, outputs = (torch.randn(8, 2, 12), torch.randn(8, 1)), []
     for native in (True, False):
-        monkeypatch.setattr(base, "NATIVE_BFLOAT16", native)
+        monkeypatch.setattr(backbones, "NATIVE_BFLOAT16", native)
         outputs.append(network(*inputs))
     rounded, exact = outputs
     assert rounded.dtype == torch.float32

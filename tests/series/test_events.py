@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from riskdiff.errors import InputError
-from riskdiff.series.events import read_events
+from riskdiff.series.long_file import read_events
 from riskdiff.tables.reader import read_table
 
 HEADER = "id,time,variable,value\n"

@@ -7,8 +7,8 @@ import torch
 from scipy.stats import skew
 
 from riskdiff.errors import DivergedError, InputError
-from riskdiff.series.codec import SeriesCodec
 from riskdiff.series.grid import Clock, to_events
+from riskdiff.series.series_codec import SeriesCodec
 
 NAMES = ["glucose", "temperature", "balance", "urine", "ventilated", "constant"]
 CLOCK = Clock(10)

@@ -12,7 +12,7 @@ from astropy.table import Table
 
 from riskdiff import InputError
 from riskdiff.columns import cells
-from riskdiff.columns.kinds import infer_schema
+from riskdiff.columns.recognition import infer_schema
 from riskdiff.tables.formats import excel
 from riskdiff.tables.reader import read_table
 from riskdiff.tables.writer import write_table

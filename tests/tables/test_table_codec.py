@@ -11,8 +11,8 @@ from scipy.spatial.distance import pdist
 from riskdiff import InputError
 from riskdiff.columns.categories import codebook
 from riskdiff.columns.sizes import MAX_LEVELS
-from riskdiff.tables.codec import TableCodec
 from riskdiff.tables.reader import read_table
+from riskdiff.tables.table_codec import TableCodec
 
 N = 1000
 

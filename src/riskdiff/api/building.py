@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from riskdiff.data.base import RiskData
+from riskdiff.data.datamodule import RiskData
 from riskdiff.errors import InputError
 from riskdiff.imports import add_code_dirs
 from riskdiff.methods import Method

@@ -13,7 +13,7 @@ from riskdiff.api.arguments import Risk, Table, configure, data_arguments, frame
 from riskdiff.api.model import Model
 from riskdiff.data.own import OwnData
 from riskdiff.devices import Device, choose_device
-from riskdiff.evaluation.reports.fit import fit_report
+from riskdiff.evaluation.reports.fit_page import fit_report
 from riskdiff.evaluation.scoring import with_own_gaps
 from riskdiff.evaluation.solver import shortest_solver
 from riskdiff.runs import config

@@ -12,20 +12,20 @@ import torch
 
 from riskdiff import store
 from riskdiff.api.arguments import Risk, Table, frame_with_risks, statics_frame, whole_number
-from riskdiff.api.statics import Statics, StaticsOut
+from riskdiff.api.static_tables import Statics, StaticsOut
 from riskdiff.codec import Codec
-from riskdiff.columns.codec import ColumnCodec
-from riskdiff.columns.evidence import Measurements
+from riskdiff.columns.column_codec import ColumnCodec
+from riskdiff.columns.stated_errors import Measurements
 from riskdiff.devices import Device, choose_device, current
 from riskdiff.errors import InputError
 from riskdiff.files import check_writable
 from riskdiff.inference.conditions import Condition
 from riskdiff.inference.denoising import Denoising
-from riskdiff.inference.likelihood import RowLikelihood
+from riskdiff.inference.row_likelihood import RowLikelihood
 from riskdiff.inference.sampling import sample_rows
 from riskdiff.seeds import seeded
-from riskdiff.tables.codec import TableCodec
 from riskdiff.tables.reader import Reading
+from riskdiff.tables.table_codec import TableCodec
 
 CELLS_AT_ONCE = 250_000
 
@@ -128,8 +128,8 @@ class Model:
         folder gets the same as check.json, and the page report.html.
         """
         # Slow to import, and sampling has no use for them.
-        from riskdiff.evaluation.check import check
-        from riskdiff.evaluation.reports.check import write_check
+        from riskdiff.evaluation.diagnostics import check
+        from riskdiff.evaluation.reports.check_page import write_check
 
         saved, table = self._saved, frame_with_risks(frame, risk, **reading)
         codec = _with_columns(saved.codec, statics_frame(statics, reading))

@@ -24,7 +24,7 @@ def run(args: Namespace) -> None:
 
         from riskdiff import store
         from riskdiff.api.model import denoise_parts
-        from riskdiff.api.statics import Statics
+        from riskdiff.api.static_tables import Statics
         from riskdiff.tables.writer import write_table
 
     saved = store.load(args.model, args.trust, args.config_dir)

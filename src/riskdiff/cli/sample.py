@@ -32,7 +32,7 @@ def run(args: Namespace) -> None:
     with lasting_imports():
         from riskdiff import store
         from riskdiff.api.model import sample_parts
-        from riskdiff.api.statics import Statics
+        from riskdiff.api.static_tables import Statics
         from riskdiff.tables.writer import write_table
 
     options.check_out(args)

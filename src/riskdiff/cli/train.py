@@ -17,7 +17,7 @@ from riskdiff.runs.config.locator import CONF, EXPERIMENTS
 from riskdiff.runs.sweep.job import Job
 from riskdiff.runs.sweep.launch import launch
 from riskdiff.runs.sweep.plan import Sweep, empty_sweep, plan_run, plan_sweep
-from riskdiff.runs.training.ranks import is_first_rank
+from riskdiff.runs.training.launchers import is_first_rank
 
 log = logging.getLogger(__name__)
 

@@ -23,8 +23,8 @@ def run(args: Namespace) -> None:
 
     from riskdiff.evaluation.record import run_folders
     from riskdiff.evaluation.reports.runs import Results, read_runs
+    from riskdiff.runs.training.dashboard import comparison
     from riskdiff.runs.training.tracking import why_offline
-    from riskdiff.runs.training.workspace import comparison
 
     folder, group, results = args.sweep, args.group, None
     if not folder and group and run_folders(Path("runs", group)):

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 import torch
 
-from riskdiff.data.base import RiskData, Splits, Tables
 from riskdiff.data.corruption import Corruption
+from riskdiff.data.datamodule import RiskData, Splits, Tables
 from riskdiff.data.error_model import ErrorModel
 from riskdiff.data.imputers import knn
 from riskdiff.errors import InputError
 from riskdiff.observation.batch import Batch
 from riskdiff.seeds import seeded
-from riskdiff.tables.codec import TableCodec
 from riskdiff.tables.structured import StructuredCodec
+from riskdiff.tables.table_codec import TableCodec
 
 TRAIN_SHARE = 0.65
 VALIDATION_SHARE = 0.1

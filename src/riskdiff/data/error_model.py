@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from riskdiff.columns import cells, limits, outliers
-from riskdiff.columns.kinds import check_frame, infer_schema
+from riskdiff.columns.recognition import check_frame, infer_schema
 from riskdiff.columns.schema import NUMBERS, ROLES, Column, Name, Schema, find
 from riskdiff.errors import InputError
-from riskdiff.inference.calibration import Findings, calibrate
+from riskdiff.inference.error_scales import Findings, calibrate
 from riskdiff.mixtures.calibration import FIRST_RATE
 from riskdiff.observation.noise import Gaussian, Noise
 from riskdiff.tables import repeats
-from riskdiff.tables.codec import TableCodec
+from riskdiff.tables.table_codec import TableCodec
 
 FEW_VALUES = 5
 """In a column of no more values than this, a rare one cannot be told from a blunder."""

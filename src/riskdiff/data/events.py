@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from riskdiff.columns import cells, limits, pairing
-from riskdiff.columns.codec import Coder
+from riskdiff.columns.column_codec import Coder
 from riskdiff.columns.schema import Name, Schema, find
 from riskdiff.data.clinical.extraction import Cohort, Selection, survey
 from riskdiff.errors import InputError
 from riskdiff.series import statics as attached
 from riskdiff.series import timing
-from riskdiff.series.events import EventsFrame, read_events, text_variables
 from riskdiff.series.form import Form
 from riskdiff.series.grid import Clock
+from riskdiff.series.long_file import EventsFrame, read_events, text_variables
 from riskdiff.series.visits import divide, read_visits
-from riskdiff.tables.codec import TableCodec
 from riskdiff.tables.summary import summarise
+from riskdiff.tables.table_codec import TableCodec
 
 HOURS = 48
 MOST_LEVELS = 64

@@ -4,8 +4,8 @@ from abc import abstractmethod
 
 import pandas as pd
 
-from riskdiff.columns.codec import ColumnCodec, Readings
-from riskdiff.data.base import RiskData
+from riskdiff.columns.column_codec import ColumnCodec, Readings
+from riskdiff.data.datamodule import RiskData
 
 
 class OwnData(RiskData):

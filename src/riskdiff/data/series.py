@@ -17,14 +17,14 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from riskdiff.columns.codec import Coder, Readings, Values
-from riskdiff.columns.kinds import NothingToModel
+from riskdiff.columns.column_codec import Coder, Readings, Values
 from riskdiff.columns.measures import NumberCoder
 from riskdiff.columns.outliers import spikes
+from riskdiff.columns.recognition import NothingToModel
 from riskdiff.columns.schema import NUMBERS, Name, Schema, find
-from riskdiff.data.base import Splits
 from riskdiff.data.clinical.cache import cached
 from riskdiff.data.clinical.extraction import Cohort, Selection
+from riskdiff.data.datamodule import Splits
 from riskdiff.data.error_model import FEW_VALUES
 from riskdiff.data.events import Grid, fit_columns, read_own
 from riskdiff.data.imputers.gp import Interpolator
@@ -32,10 +32,10 @@ from riskdiff.data.own import OwnData
 from riskdiff.errors import InputError
 from riskdiff.observation.batch import Batch, Layout
 from riskdiff.seeds import mix
-from riskdiff.series.codec import RecordCodec, SeriesCodec
 from riskdiff.series.coders import in_one_cell, signal_coder, tokens_of
 from riskdiff.series.form import Form
 from riskdiff.series.grid import MAX_CELLS, Clock, check_size
+from riskdiff.series.series_codec import RecordCodec, SeriesCodec
 from riskdiff.series.statics import for_series
 from riskdiff.series.timing import follow_up
 from riskdiff.series.visits import read_columns

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from riskdiff.columns import cells
-from riskdiff.columns.codec import Readings
+from riskdiff.columns.column_codec import Readings
 from riskdiff.columns.schema import MEASURED, Column, Name, Schema, find
 from riskdiff.columns.sizes import MIN_ROWS
-from riskdiff.data.base import Splits
+from riskdiff.data.datamodule import Splits
 from riskdiff.data.error_model import ErrorModel
 from riskdiff.data.imputers import knn
 from riskdiff.data.own import OwnData
@@ -19,10 +19,10 @@ from riskdiff.errors import InputError
 from riskdiff.observation.batch import Batch
 from riskdiff.observation.noise import Gaussian, Noise
 from riskdiff.seeds import mix, seeded
-from riskdiff.tables.codec import TableCodec
 from riskdiff.tables.reader import read_table
 from riskdiff.tables.structured import StructuredCodec
 from riskdiff.tables.summary import summarise
+from riskdiff.tables.table_codec import TableCodec
 
 MAX_VALIDATION = 200
 MAX_REFERENCE = 10_000

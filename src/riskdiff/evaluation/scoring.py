@@ -10,19 +10,19 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from riskdiff.codec import Codec
-from riskdiff.data.base import RiskData, Tables
+from riskdiff.data.datamodule import RiskData, Tables
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.errors import DivergedError
 from riskdiff.evaluation import metrics
-from riskdiff.evaluation.metrics.base import named_scores
 from riskdiff.evaluation.metrics.columns import column_metrics
+from riskdiff.evaluation.metrics.dynamics import series_metrics
 from riskdiff.evaluation.metrics.prd import Curve
-from riskdiff.evaluation.metrics.series import series_metrics
 from riskdiff.evaluation.metrics.space import Space
+from riskdiff.evaluation.metrics.two_sample import named_scores
 from riskdiff.evaluation.reports import figures
-from riskdiff.evaluation.reports.series import record_scores, series_figures
+from riskdiff.evaluation.reports.series_figures import record_scores, series_figures
 from riskdiff.files import atomic
-from riskdiff.methods.base import Method
+from riskdiff.methods.method import Method
 from riskdiff.models import GenerativeModel
 from riskdiff.observation import Batch
 from riskdiff.seeds import seeded

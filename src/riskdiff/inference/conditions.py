@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from riskdiff.columns.categories import CategoryCoder
-from riskdiff.columns.codec import ColumnCodec, Values
+from riskdiff.columns.column_codec import ColumnCodec, Values
 from riskdiff.columns.measures import DateCoder, NumberCoder
 from riskdiff.columns.schema import Name, find
 from riskdiff.errors import InputError

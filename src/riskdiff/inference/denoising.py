@@ -14,12 +14,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from riskdiff.columns.codec import ColumnCodec, Values
-from riskdiff.columns.evidence import Measurements
+from riskdiff.columns.column_codec import ColumnCodec, Values
 from riskdiff.columns.measures import NumberCoder
 from riskdiff.columns.rules import enforce
 from riskdiff.columns.scale import mean_and_deviation, rounded
 from riskdiff.columns.schema import Name
+from riskdiff.columns.stated_errors import Measurements
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.inference import extrapolation
 from riskdiff.inference.marginals import estimate

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from riskdiff.columns.codec import ColumnCodec, Readings
+from riskdiff.columns.column_codec import ColumnCodec, Readings
 from riskdiff.columns.measures import NumberCoder
 from riskdiff.columns.rules import Order, Sum
 from riskdiff.columns.schema import Name
 from riskdiff.inference.measurements import BEYOND, RESOLUTION
-from riskdiff.models.base import Marginal
+from riskdiff.models.generative import Marginal
 
 NODES = 0.5 + np.array([-1, 1]) / 12**0.5
 """Two points with the mean and the variance of a uniform interval."""

@@ -5,11 +5,11 @@ from copy import copy
 
 import numpy as np
 
-from riskdiff.columns.codec import ColumnCodec
-from riskdiff.columns.evidence import Detail, Measurements
+from riskdiff.columns.column_codec import ColumnCodec
 from riskdiff.columns.measures import NumberCoder
 from riskdiff.columns.rules import GAP, PASSES, Room, Rooms
 from riskdiff.columns.schema import Name
+from riskdiff.columns.stated_errors import Detail, Measurements
 from riskdiff.inference.measurements import CONTRADICTED
 
 LIMITED = GAP / 4

@@ -1,10 +1,10 @@
 """Methods. A new one says what its network sees, its loss, and the score to sample with."""
 
-from riskdiff.methods.base import Method
 from riskdiff.methods.clean_only import CleanOnly
 from riskdiff.methods.diffusion import Diffusion, Standard
+from riskdiff.methods.guided_baselines import RiskConditional, RiskRegressor, RiskVariable
+from riskdiff.methods.method import Method
 from riskdiff.methods.posterior import Posterior
-from riskdiff.methods.risk_guided import RiskConditional, RiskRegressor, RiskVariable
 from riskdiff.methods.risk_sensitive import RiskSensitive
 from riskdiff.methods.trained import Optim
 from riskdiff.methods.xd import XD

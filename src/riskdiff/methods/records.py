@@ -10,9 +10,9 @@ from riskdiff.columns.outliers import spikes
 from riskdiff.methods.posterior import Posterior
 from riskdiff.models import GenerativeModel, RecordModel
 from riskdiff.models.records.history import Past
-from riskdiff.models.records.model import length_of
+from riskdiff.models.records.record_model import length_of
 from riskdiff.models.records.scores import Cells
-from riskdiff.networks.base import full_precision
+from riskdiff.networks.backbone import full_precision
 from riskdiff.observation import Batch
 from riskdiff.observation.kinds import Blunders, Limits, censored, nearest_gaussian
 from riskdiff.observation.likelihood import truncate

@@ -15,8 +15,8 @@ from torch import Tensor
 
 from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import InputError
-from riskdiff.methods.base import Method
 from riskdiff.methods.ema import EMA
+from riskdiff.methods.method import Method
 from riskdiff.observation.batch import Batch, Layout
 from riskdiff.observation.noise import Noise
 from riskdiff.seeds import mix, reseed

@@ -4,8 +4,8 @@ import torch
 
 from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import InputError
-from riskdiff.methods.base import Method
 from riskdiff.methods.bootstrap import ensemble_size, replicates
+from riskdiff.methods.method import Method
 from riskdiff.mixtures import deconvolution, gibbs, marginal
 from riskdiff.mixtures.factors import FactorAnalysers
 from riskdiff.mixtures.gaussian import GaussianMixture

@@ -8,7 +8,7 @@ from torch import Tensor
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.diffusion.score import Score, bounded, score_from_denoiser
 from riskdiff.mixtures.variational import VariationalMixture, mixture_sizes
-from riskdiff.models.score import ScoreModel
+from riskdiff.models.score_model import ScoreModel
 from riskdiff.observation.batch import Batch, Bounds
 
 

@@ -13,11 +13,11 @@ from riskdiff.diffusion.score import Score
 from riskdiff.diffusion.sde import SDE
 from riskdiff.mixtures.factors import FactorAnalysers
 from riskdiff.mixtures.variational import VariationalMixture, mixture_sizes
-from riskdiff.models.base import GenerativeModel, Marginal
 from riskdiff.models.continuous import ContinuousStage
 from riskdiff.models.discrete import MaskedModel
+from riskdiff.models.generative import GenerativeModel, Marginal
+from riskdiff.models.mixture_model import MixtureModel
 from riskdiff.models.vocabulary import UNKNOWN, Vocabulary
-from riskdiff.models.xd import MixtureModel
 from riskdiff.networks import Backbone
 from riskdiff.observation import Batch, Evidence
 from riskdiff.observation.batch import Bounds, Layout

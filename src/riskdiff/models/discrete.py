@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm, pad, silu
 
 from riskdiff.models.vocabulary import UNKNOWN, Vocabulary
-from riskdiff.networks.base import mixed_precision, zeroed
+from riskdiff.networks.backbone import mixed_precision, zeroed
 from riskdiff.observation.tokens import Tokens
 
 WAVES = 10

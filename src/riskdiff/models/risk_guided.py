@@ -9,7 +9,7 @@ from torch import Tensor
 from riskdiff.diffusion.guidance import classifier, classifier_free, guided, reconstruction
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.diffusion.score import Score, bounded
-from riskdiff.models.score import ScoreModel
+from riskdiff.models.score_model import ScoreModel
 from riskdiff.networks import Backbone
 from riskdiff.observation.batch import Batch, Bounds
 

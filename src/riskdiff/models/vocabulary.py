@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 import torch
 from torch import Tensor, nn
 
-from riskdiff.models.base import UNSEEN
+from riskdiff.models.generative import UNSEEN
 from riskdiff.observation import Batch, log_mass
 from riskdiff.observation.likelihood import Likelihood
 from riskdiff.observation.noise import Noise

@@ -2,7 +2,13 @@
 
 from torch import Tensor, nn
 
-from riskdiff.networks.base import Backbone, LevelEmbedding, full_precision, mixed_precision, zeroed
+from riskdiff.networks.backbone import (
+    Backbone,
+    LevelEmbedding,
+    full_precision,
+    mixed_precision,
+    zeroed,
+)
 from riskdiff.observation.batch import Layout
 
 

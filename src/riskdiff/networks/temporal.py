@@ -4,7 +4,13 @@ import torch
 from torch import Tensor, nn
 
 from riskdiff.errors import InputError
-from riskdiff.networks.base import Backbone, LevelEmbedding, full_precision, mixed_precision, zeroed
+from riskdiff.networks.backbone import (
+    Backbone,
+    LevelEmbedding,
+    full_precision,
+    mixed_precision,
+    zeroed,
+)
 from riskdiff.observation.batch import Layout
 
 

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from riskdiff.errors import InputError
-from riskdiff.networks.base import Backbone, LevelEmbedding, full_precision, zeroed
+from riskdiff.networks.backbone import Backbone, LevelEmbedding, full_precision, zeroed
 from riskdiff.observation.batch import Layout
 
 

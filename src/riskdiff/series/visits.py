@@ -8,14 +8,14 @@ import pandas as pd
 
 from riskdiff.columns import cells, limits, risks
 from riskdiff.columns.categories import CategoryCoder
-from riskdiff.columns.codec import Coder
-from riskdiff.columns.evidence import Detail, Measurements
-from riskdiff.columns.kinds import check_frame
+from riskdiff.columns.column_codec import Coder
+from riskdiff.columns.recognition import check_frame
 from riskdiff.columns.schema import Column, Name, Schema
+from riskdiff.columns.stated_errors import Detail, Measurements
 from riskdiff.errors import InputError
-from riskdiff.series.events import known_levels, with_details
 from riskdiff.series.form import Form, column_of
-from riskdiff.tables.codec import TableCodec
+from riskdiff.series.long_file import known_levels, with_details
+from riskdiff.tables.table_codec import TableCodec
 
 
 def divide(frame: pd.DataFrame, form: Form, stated: Schema) -> tuple[pd.DataFrame, pd.DataFrame]:

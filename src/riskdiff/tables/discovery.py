@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from riskdiff.columns.categories import CategoryCoder
-from riskdiff.columns.codec import Coder
+from riskdiff.columns.column_codec import Coder
 from riskdiff.columns.measures import DateCoder, NumberCoder
 from riskdiff.columns.rules import Fixed, Order, Rule, Scaled, Step, Sum, Values, Weekdays, weekday
 from riskdiff.columns.schema import Name

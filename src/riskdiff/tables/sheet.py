@@ -10,7 +10,7 @@ from pandas.api.types import infer_dtype
 
 from riskdiff.columns import cells, pairing, risks
 from riskdiff.columns.categories import CategoryCoder
-from riskdiff.columns.codec import Coder, Readings, Sheet, Values
+from riskdiff.columns.column_codec import Coder, Readings, Sheet, Values
 from riskdiff.columns.measures import DateCoder, NumberCoder
 from riskdiff.columns.schema import Name, Schema, find
 from riskdiff.errors import InputError

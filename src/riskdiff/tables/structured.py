@@ -11,17 +11,17 @@ from torch import Tensor
 from riskdiff.columns import limits
 from riskdiff.columns.atoms import bin_edges, find_atoms
 from riskdiff.columns.categories import CategoryCoder
-from riskdiff.columns.codec import Coder, Readings
-from riskdiff.columns.evidence import Measurements
+from riskdiff.columns.column_codec import Coder, Readings
 from riskdiff.columns.measures import NumberCoder
 from riskdiff.columns.rules import RULES, Order, Rule, Scaled, Values
 from riskdiff.columns.scale import ENOUGH_EXACT
 from riskdiff.columns.schema import Column, Name, Schema
+from riskdiff.columns.stated_errors import Measurements
 from riskdiff.observation.batch import Batch, Layout
 from riskdiff.observation.tokens import Tokens
-from riskdiff.tables.codec import TableCodec
 from riskdiff.tables.discovery import Discovery
 from riskdiff.tables.stated_rules import with_stated
+from riskdiff.tables.table_codec import TableCodec
 
 MOST_BINS, ALL_BINS = 32, 2000
 """For one column, and for the table."""

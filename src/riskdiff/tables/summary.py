@@ -10,7 +10,7 @@ from riskdiff.columns import cells, pairing, risks
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.pairing import Pairing
 from riskdiff.columns.schema import NUMBERS, Column
-from riskdiff.tables.codec import Coder, TableCodec
+from riskdiff.tables.table_codec import Coder, TableCodec
 
 SENTINELS = (-99999, -9999, -999, -99, 999, 9999, 99999)
 HUGE = 1e30

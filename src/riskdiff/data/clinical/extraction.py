@@ -19,7 +19,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import torch
 
-from riskdiff.columns.codec import Coder
+from riskdiff.columns.column_codec import Coder
 from riskdiff.columns.schema import Name
 from riskdiff.data.clinical.cache import cached
 from riskdiff.data.clinical.signals import Item

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from riskdiff.diffusion.guidance.base import Guide, classifier_free
+from riskdiff.diffusion.guidance.guide import Guide, classifier_free
 from riskdiff.diffusion.sde import SDE
 from riskdiff.mixtures.gaussian import GaussianMixture
 

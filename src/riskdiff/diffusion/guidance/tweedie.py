@@ -10,7 +10,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from riskdiff.diffusion.guidance.base import Guide
+from riskdiff.diffusion.guidance.guide import Guide
 from riskdiff.diffusion.score import Score
 from riskdiff.diffusion.sde import SDE
 from riskdiff.observation.batch import Bounds

@@ -16,8 +16,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import r2_score, roc_auc_score
 from torch import Tensor
 
-from riskdiff.evaluation.metrics.base import TwoSampleMetric
 from riskdiff.evaluation.metrics.space import MAX_LEVELS, Space
+from riskdiff.evaluation.metrics.two_sample import TwoSampleMetric
 
 MIN_KNOWN = 10
 """A column or pair is left out if either set has fewer rows that show it."""

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 from torch import Tensor
 
-from riskdiff.evaluation.metrics.base import TwoSampleMetric, covariance
+from riskdiff.evaluation.metrics.two_sample import TwoSampleMetric, covariance
 
 
 class DetectorAUC(TwoSampleMetric[Tensor]):

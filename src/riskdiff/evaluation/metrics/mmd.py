@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist
 from sklearn.metrics.pairwise import rbf_kernel
 from torch import Tensor
 
-from riskdiff.evaluation.metrics.base import TwoSampleMetric
+from riskdiff.evaluation.metrics.two_sample import TwoSampleMetric
 
 
 class MMD(TwoSampleMetric[Tensor]):

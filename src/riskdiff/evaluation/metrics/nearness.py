@@ -7,7 +7,7 @@ import torch
 from sklearn.metrics import pairwise_distances_argmin_min
 from torch import Tensor
 
-from riskdiff.evaluation.metrics.base import TwoSampleMetric, shuffle
+from riskdiff.evaluation.metrics.two_sample import TwoSampleMetric, shuffle
 
 
 class NearTrain(TwoSampleMetric[Tensor]):

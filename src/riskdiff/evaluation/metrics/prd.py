@@ -7,7 +7,7 @@ import torch
 from sklearn.cluster import KMeans
 from torch import Tensor
 
-from riskdiff.evaluation.metrics.base import TwoSampleMetric
+from riskdiff.evaluation.metrics.two_sample import TwoSampleMetric
 
 
 class Curve(NamedTuple):

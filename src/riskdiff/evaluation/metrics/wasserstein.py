@@ -6,7 +6,7 @@ import torch
 from sklearn.metrics import euclidean_distances
 from torch import Tensor
 
-from riskdiff.evaluation.metrics.base import TwoSampleMetric, covariance
+from riskdiff.evaluation.metrics.two_sample import TwoSampleMetric, covariance
 
 
 class Wasserstein(TwoSampleMetric[Tensor]):

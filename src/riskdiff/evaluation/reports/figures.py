@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from riskdiff.evaluation.metrics.base import covariance
 from riskdiff.evaluation.metrics.columns import ShapeError
 from riskdiff.evaluation.metrics.space import Space
-from riskdiff.evaluation.reports.marginals import marginals
+from riskdiff.evaluation.metrics.two_sample import covariance
+from riskdiff.evaluation.reports.marginal_figures import marginals
 from riskdiff.evaluation.reports.style import GENERATED, REAL, TRAINING, canvas, plain_text, save
 
 POINTS = 1500

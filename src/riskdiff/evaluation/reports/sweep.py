@@ -14,7 +14,7 @@ from riskdiff.evaluation.reports import sweep_figures
 from riskdiff.evaluation.reports.comparison import STATUSES, comparisons
 from riskdiff.evaluation.reports.page import render
 from riskdiff.evaluation.reports.runs import Label, Results, read_runs
-from riskdiff.evaluation.reports.search import Ranking, read_searches, search_figure
+from riskdiff.evaluation.reports.search_page import Ranking, read_searches, search_figure
 from riskdiff.evaluation.reports.style import plain_text, save
 from riskdiff.files import atomic
 

@@ -9,7 +9,7 @@ from torch.nn.functional import dropout, silu
 from riskdiff.models.records.head import FREE, MOST_LEVELS, Components
 from riskdiff.models.records.law import Law
 from riskdiff.models.records.scores import Cells
-from riskdiff.networks.base import zeroed
+from riskdiff.networks.backbone import zeroed
 from riskdiff.observation.tokens import Tokens
 
 WIDTH = 64

@@ -10,7 +10,7 @@ from riskdiff.models.records.head import Context, Head, at_steps, repeated
 from riskdiff.models.records.history import ANCHORS, FEATURES, History, Past, news
 from riskdiff.models.records.law import POINT_SCALE, Law
 from riskdiff.models.records.scores import Cells, Scores
-from riskdiff.networks.base import mixed_precision, zeroed
+from riskdiff.networks.backbone import mixed_precision, zeroed
 from riskdiff.observation import Batch
 from riskdiff.observation.tokens import Tokens
 

@@ -8,7 +8,7 @@ from torch.nn.functional import dropout, embedding, pad, silu
 
 from riskdiff.models.records.law import POINT_SCALE, Law
 from riskdiff.models.records.scores import Scores
-from riskdiff.networks.base import full_precision, mixed_precision, zeroed
+from riskdiff.networks.backbone import full_precision, mixed_precision, zeroed
 from riskdiff.observation.tokens import Tokens
 
 FREE = 4

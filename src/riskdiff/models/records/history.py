@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from riskdiff.models.records.scores import Cells
-from riskdiff.networks.base import mixed_precision
+from riskdiff.networks.backbone import mixed_precision
 
 FEATURES = 12
 ANCHORS = 4

@@ -18,9 +18,9 @@ from riskdiff.runs.config.mistakes import explained
 if TYPE_CHECKING:
     from lightning.pytorch.loggers import Logger
 
-    from riskdiff.data.base import RiskData
+    from riskdiff.data.datamodule import RiskData
     from riskdiff.diffusion.samplers import Sampler
-    from riskdiff.methods.base import Method
+    from riskdiff.methods.method import Method
 
 POSTERIOR = ("riskdiff.methods.Posterior", "riskdiff.methods.posterior.Posterior")
 
@@ -110,7 +110,7 @@ def train(
     With a `folder`, keep the curves and a checkpoint there, and resume from that checkpoint.
     """
     from riskdiff.methods.budget import Budget
-    from riskdiff.runs.training.fit import fit
+    from riskdiff.runs.training.procedure import fit
     from riskdiff.runs.training.sample_metrics import SampleMetrics
     from riskdiff.runs.training.trainer import find_checkpoint, make_trainer, tamed_lightning
 

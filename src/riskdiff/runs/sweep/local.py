@@ -13,7 +13,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from riskdiff.moved import current
-from riskdiff.runs.sweep.devices import Slot, divide, usable_cores, visible_gpus
+from riskdiff.runs.sweep.allocation import Slot, divide, usable_cores, visible_gpus
 from riskdiff.runs.sweep.job import Job
 from riskdiff.runs.sweep.plan import Sweep
 

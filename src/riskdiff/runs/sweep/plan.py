@@ -14,7 +14,7 @@ from riskdiff.errors import InputError
 from riskdiff.runs.config import Composer
 from riskdiff.runs.config.mistakes import check_count, explained, key_of
 from riskdiff.runs.sweep.job import Job
-from riskdiff.runs.training.ranks import launched_by
+from riskdiff.runs.training.launchers import launched_by
 
 log = logging.getLogger(__name__)
 

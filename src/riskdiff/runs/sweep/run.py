@@ -21,7 +21,7 @@ from lightning.pytorch.loggers import Logger
 from riskdiff import store
 from riskdiff.errors import InputError, NotApplicableError, RiskdiffError
 from riskdiff.evaluation.catalogue import METRICS
-from riskdiff.evaluation.metrics.base import directions
+from riskdiff.evaluation.metrics.two_sample import directions
 from riskdiff.evaluation.record import read_record
 from riskdiff.evaluation.scoring import evaluate
 from riskdiff.files import read_json
@@ -33,9 +33,9 @@ from riskdiff.runs.sweep.job import Job, write_json
 from riskdiff.runs.sweep.sharing import is_trained, trained_runs
 from riskdiff.runs.sweep.superseded import ARCHIVE, clear_run_folder
 from riskdiff.runs.training.callbacks import STEPS
-from riskdiff.runs.training.fit import tune
+from riskdiff.runs.training.launchers import is_first_rank
 from riskdiff.runs.training.losses import read_losses
-from riskdiff.runs.training.ranks import is_first_rank
+from riskdiff.runs.training.procedure import tune
 from riskdiff.runs.training.tracking import lightning_logger, wandb_run
 
 log = logging.getLogger(__name__)

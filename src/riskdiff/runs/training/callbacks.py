@@ -8,8 +8,8 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
 
 from riskdiff.files import atomic
-from riskdiff.methods.base import VAL_LOSS
 from riskdiff.methods.ema import AfterSteps
+from riskdiff.methods.method import VAL_LOSS
 from riskdiff.progress import Progress
 from riskdiff.runs.training.losses import LOSS
 

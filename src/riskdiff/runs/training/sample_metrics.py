@@ -6,13 +6,13 @@ from typing import Any
 from lightning import Callback, Trainer
 from torchmetrics import Metric
 
-from riskdiff.data.base import RiskData
+from riskdiff.data.datamodule import RiskData
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.evaluation.metrics import SlicedWasserstein
-from riskdiff.evaluation.metrics.base import named_scores
 from riskdiff.evaluation.metrics.space import Space
+from riskdiff.evaluation.metrics.two_sample import named_scores
 from riskdiff.evaluation.scoring import MAX_ROWS, comparable
-from riskdiff.methods.base import Method, outside_training
+from riskdiff.methods.method import Method, outside_training
 from riskdiff.runs.config.mistakes import check_count
 from riskdiff.seeds import seeded
 

@@ -29,8 +29,8 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from riskdiff.errors import InputError
 from riskdiff.runs.training.callbacks import CountSteps, ProgressBar, SaveCheckpoint, twentieth
+from riskdiff.runs.training.launchers import launched_by
 from riskdiff.runs.training.losses import LossLogger
-from riskdiff.runs.training.ranks import launched_by
 from riskdiff.runs.training.sample_metrics import SampleMetrics
 
 CHECKPOINT = "last.ckpt"

@@ -1,0 +1,98 @@
+"""From an untrained method to one that is ready to sample."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from lightning import Trainer
+
+from riskdiff.data.datamodule import RiskData
+from riskdiff.devices import current
+from riskdiff.diffusion.samplers import Sampler
+from riskdiff.errors import DivergedError, InputError
+from riskdiff.evaluation.metrics import SlicedWasserstein
+from riskdiff.methods import Method
+from riskdiff.methods.method import VAL_LOSS
+from riskdiff.methods.trained import Trained
+from riskdiff.runs.training.callbacks import STEPS, BestCheckpoint
+from riskdiff.runs.training.sample_metrics import SampleMetrics
+from riskdiff.runs.training.trainer import leave_process_group
+from riskdiff.seeds import seeded
+
+log = logging.getLogger(__name__)
+
+TUNING_SAMPLES = 1024
+
+
+def fit(
+    method: Method,
+    data: RiskData,
+    sampler: Sampler,
+    make_trainer: Callable[..., Trainer],
+    *,
+    steps: int,
+    seed: int,
+    checkpoint: Path | None = None,
+) -> None:
+    """Train for `steps`, going on from `checkpoint` if given, then choose any sampling options.
+
+    Of the ranks that torchrun or srun started, only the first goes beyond training.
+    """
+    trainer = make_trainer(max_steps=steps)
+    if method.budget and (trainer.world_size > 1 or steps < 0):
+        raise InputError("trainer.minutes needs one device, and steps in place of max_epochs.")
+    method.seed = seed
+    if trainer.world_size == 1:
+        method.training_device = trainer.strategy.root_device
+    with current(method.training_device), seeded(seed, "fit"):
+        data.feed(method)
+        if method.default_steps(data.splits.train.rows):
+            if method.budget and isinstance(method, Trained):
+                trainer = make_trainer(max_steps=(steps := _affordable(method, data, steps)))
+            trainer.fit(method, datamodule=data, ckpt_path=checkpoint)
+    if not leave_process_group(trainer):
+        return
+    if not all(weight.isfinite().all() for weight in method.parameters()):
+        raise DivergedError(
+            "The loss stopped being finite, so training stopped and no model was saved. "
+            "Try a lower method.optim.lr."
+        )
+    method.facts[STEPS] = taken = int(trainer.callback_metrics.get(STEPS, 0))
+    if 0 < taken < steps:
+        log.info("Training stopped after %d of %d steps.", taken, steps)
+    for callback in trainer.checkpoint_callbacks:
+        if isinstance(callback, BestCheckpoint):
+            callback.restore(trainer, method)
+    method.to(trainer.strategy.root_device).eval()
+    if not data.rejoin:
+        method.facts |= validate(method, data)
+    tune(method, data, sampler, seed)
+    for callback in trainer.callbacks:  # type: ignore[attr-defined]
+        if isinstance(callback, SampleMetrics):
+            method.facts |= callback.measure(method, data)
+
+
+def _affordable(method: Trained, data: RiskData, steps: int) -> int:
+    batch = next(iter(data.train_dataloader())).to(method.training_device)
+    method.to(method.training_device)
+    steps = method.budget.afford(steps, lambda: method.loss(batch).backward(), share=0.95)
+    method.zero_grad()
+    return steps
+
+
+def validate(method: Method, data: RiskData) -> dict[str, float]:
+    """Return `val_loss`, if the data has validation rows and the method a loss on them."""
+    rows = next(iter(data.val_dataloader()), None)
+    loss = None if rows is None else method.held_out_loss(rows.to(method.device))
+    return {} if loss is None else {VAL_LOSS: float(loss)}
+
+
+def tune(method: Method, data: RiskData, sampler: Sampler, seed: int) -> None:
+    def validation_error() -> float:
+        # Every candidate gets the same noise, so that only the option differs.
+        with seeded(seed, "tune"):
+            generated = method.sample(sampler, TUNING_SAMPLES)
+            return SlicedWasserstein().between(generated, data.imputed_validation.x)
+
+    if data.splits.validation.rows:
+        method.tune(validation_error)
