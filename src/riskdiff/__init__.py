@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from riskdiff.methods import Diffusion, Method
     from riskdiff.networks import Backbone
     from riskdiff.observation.batch import Batch, Layout
+    from riskdiff.observation.evidence import Observation
     from riskdiff.observation.noise import Noise
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "Model",
     "Noise",
     "NotApplicableError",
+    "Observation",
     "RiskData",
     "RiskdiffError",
     "Sampler",
@@ -60,6 +62,7 @@ _HOMES = {
     "Backbone": "networks",
     "Batch": "observation.batch",
     "Layout": "observation.batch",
+    "Observation": "observation.evidence",
     "Noise": "observation.noise",
 }
 

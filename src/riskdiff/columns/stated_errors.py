@@ -9,12 +9,10 @@ import torch
 from riskdiff.columns.measures import NumberCoder
 from riskdiff.columns.schema import Name
 from riskdiff.errors import InputError
-from riskdiff.observation import Batch, Evidence
+from riskdiff.observation import Batch, Observation
 from riskdiff.observation.evidence import Kind
-from riskdiff.observation.kinds import Blunders, Correlated, Limits, Lopsided
+from riskdiff.observation.kinds import LIMIT_REACH, Blunders, Correlated, Limits, Lopsided
 
-LIMIT_REACH = 1.5
-"""A limit's nearest Gaussian is that of a value anywhere so many standard deviations past it."""
 NEAR_SUPPORT = 4.0
 """The support bounds the draws of a cell that is within so many risks of its end."""
 FINEST_GRAIN = 1e-3
@@ -161,7 +159,7 @@ def encode(
         kinds.append(Blunders(*_tensors(value, rate, exact)))
     weight = None if stated.weight is None else _tensors(stated.weight)[0]
     centre, scale = _tensors(x, risk)
-    return Evidence(centre, scale, tuple(kinds), weight)
+    return Observation(centre, scale, tuple(kinds), weight)
 
 
 def _widths(stated: Measurements, coder: NumberCoder) -> tuple[np.ndarray, np.ndarray]:

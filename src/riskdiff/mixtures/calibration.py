@@ -8,7 +8,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from riskdiff.mixtures.factors import FactorAnalysers, Latent
 from riskdiff.mixtures.gibbs import State
-from riskdiff.observation import Batch, Evidence
+from riskdiff.observation import Batch, Observation
 from riskdiff.observation.kinds import Blunders, Lopsided
 
 FIRST_RATE, LEAST_RATE, MOST_RATE = 0.03, 0.001, 0.2
@@ -41,7 +41,7 @@ class Calibration(nn.Module):
             if isinstance(kind, Blunders):
                 kind = replace(kind, rate=(kind.rate > 0) * self.rates[self.columns])
             kinds.append(kind)
-        return Evidence(rows.x, rows.risk * factor, tuple(kinds), rows.weight)
+        return Observation(rows.x, rows.risk * factor, tuple(kinds), rows.weight)
 
     def log_likelihood(self, rows: Batch, state: State) -> Tensor:
         """Return each row's terms of the complete likelihood that depend on these parameters."""

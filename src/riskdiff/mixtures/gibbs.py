@@ -14,7 +14,7 @@ from riskdiff.errors import InputError
 from riskdiff.mixtures.factors import FactorAnalysers, Latent
 from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.observation.batch import Batch
-from riskdiff.observation.evidence import Evidence
+from riskdiff.observation.evidence import Observation
 from riskdiff.observation.kinds import Correlated, split_errors
 from riskdiff.observation.likelihood import Likelihood
 from riskdiff.observation.noise import Gaussian, Noise
@@ -76,11 +76,11 @@ def sweep(mixture: FactorAnalysers, rows: Batch, noise: Noise, clean: Tensor) ->
     if correlated and not isinstance(noise, Gaussian):
         raise InputError("Correlated errors are Gaussian. Drop --noise, or the _corr columns.")
     if len(correlated) == len(rows.kinds) and hasattr(noise, "variance_given"):
-        seen: Batch = Evidence(*as_gaussian(rows, clean, noise), correlated, rows.weight)
+        seen: Batch = Observation(*as_gaussian(rows, clean, noise), correlated, rows.weight)
         component = mixture.choose(seen)
         return State(seen, component, *component.condition(seen))
     cells = Likelihood.of(rows, noise)
-    seen = Evidence(*cells.given(clean), correlated, rows.weight)
+    seen = Observation(*cells.given(clean), correlated, rows.weight)
     if cells.x.shape[2] > 1:
         seen = _swap_terms(mixture, seen, cells, clean)
     if cells.bounded.any():

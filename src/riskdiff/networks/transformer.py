@@ -27,7 +27,7 @@ class Transformer(Backbone):
         super().__init__(width=width, depth=depth)
         if heads < 1 or width % heads:
             raise InputError(f"backbone.heads is {heads}; it must divide backbone.width, {width}.")
-        is_series = len(layout.shape) == 2
+        is_series = layout.is_series
         token = torch.arange(layout.cells) % layout.shape[1] if is_series else layout.columns()
         self.register_buffer("membership", nn.functional.one_hot(token).float(), persistent=False)
         self.read = nn.Parameter(torch.randn(inputs, layout.cells, width) / 2)

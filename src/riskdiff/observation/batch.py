@@ -1,31 +1,39 @@
 """Rows as the models see them."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from riskdiff.errors import InputError
 from riskdiff.observation.tokens import Tokens
 
 if TYPE_CHECKING:
     from riskdiff.observation.evidence import Kind
 
+USUAL_AXES = {1: ("cell",), 2: ("variable", "time"), 3: ("channel", "height", "width")}
 
-class Batch(NamedTuple):
-    """The paper's (x̃₀, r): encoded values and the scale of their noise, each (rows, cells).
 
-    An exact cell has risk 0. A gap has infinite risk and the value 0.
-    """
+class Rows(ABC):
+    """What can be done with any rows, whether they are a `Batch` or an `Observation`."""
 
     x: Tensor
     risk: Tensor
 
+    @abstractmethod
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        """Apply `change` to every tensor. Each starts with (rows,)."""
+
+    @abstractmethod
+    def with_cells(self, x: Tensor, risk: Tensor) -> "Batch": ...
+
     @classmethod
     def exact(cls, x: Tensor) -> "Batch":
-        return cls(x, torch.zeros_like(x))
+        return Batch(x, torch.zeros_like(x))
 
     @property
     def rows(self) -> int:
@@ -34,22 +42,6 @@ class Batch(NamedTuple):
     @property
     def gaps(self) -> Tensor:
         return self.risk.isinf()
-
-    @property
-    def kinds(self) -> tuple["Kind", ...]:
-        """Further kinds of error, which only `Evidence` has."""
-        return ()
-
-    @property
-    def weight(self) -> Tensor | None:
-        """How many of the population each row stands for, if the rows differ in that."""
-        return None
-
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
-        return Batch(change(self.x), change(self.risk))
-
-    def with_cells(self, x: Tensor, risk: Tensor) -> "Batch":
-        return Batch(x, risk)
 
     def fixed(self, mask: Tensor, values: Tensor) -> "Batch":
         """Take the cells in `mask` as known exactly."""
@@ -62,20 +54,47 @@ class Batch(NamedTuple):
     def take(self, rows: Tensor | slice | tuple[Tensor, ...]) -> "Batch":
         return self.map(lambda field: field[rows])
 
-    def to(self, target: torch.device | torch.dtype) -> "Batch":
-        return self.map(lambda field: field.to(target))
+    def to(self, *target: Any, **options: Any) -> "Batch":
+        """As `Tensor.to`."""
+        return self.map(lambda field: field.to(*target, **options))
+
+    def pin_memory(self) -> "Batch":
+        return self.map(lambda field: field.pin_memory())
 
     def repeat(self, times: int) -> "Batch":
         """Stack whole copies, so that `view(times, rows, cells)` separates them again."""
         return self.map(lambda field: field.repeat(times, *[1] * (field.ndim - 1)))
 
+    def chunks(self, rows: int) -> list["Batch"]:
+        return [self.take(slice(i, i + rows)) for i in range(0, max(self.rows, 1), rows)]
+
+
+class _Pair(NamedTuple):
+    x: Tensor
+    risk: Tensor
+
+
+class Batch(_Pair, Rows):
+    """The paper's (x̃₀, r): encoded values and the scale of their noise, each (rows, cells).
+
+    An exact cell has risk 0. A gap has infinite risk and the value 0. Only an `Observation` has
+    `kinds`, a `weight` or an `index`.
+    """
+
+    kinds: tuple["Kind", ...] = ()
+    weight: Tensor | None = None
+    index: Tensor | None = None  # type: ignore[assignment]
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        return Batch(change(self.x), change(self.risk))
+
+    def with_cells(self, x: Tensor, risk: Tensor) -> "Batch":
+        return Batch(x, risk)
+
     def join(self, other: "Batch") -> "Batch":
         if other.kinds and not self.kinds:
             return other.take(slice(0)).join(self).join(other)
         return Batch(torch.cat([self.x, other.x]), torch.cat([self.risk, other.risk]))
-
-    def chunks(self, rows: int) -> list["Batch"]:
-        return [self.take(slice(i, i + rows)) for i in range(0, max(self.rows, 1), rows)]
 
 
 class Bounds(NamedTuple):
@@ -90,7 +109,7 @@ class Layout:
     """What the cells of a row are."""
 
     shape: tuple[int, ...]
-    """(cells,) for a table; (variables, hours) for a series, whose rows are flattened from it."""
+    """A row's shape. Tensors hold it flat, and `unflatten` views them in it."""
 
     categories: tuple[tuple[int, int], ...] = ()
     """The cells [start, stop) of each category column. They are known or missing together."""
@@ -100,6 +119,24 @@ class Layout:
 
     attributes: int = 0
     """The cells that follow a series' grid, one for each of its attributes."""
+
+    axes: tuple[str, ...] = ()
+    """A name for each axis of `shape`. Unless they are given, they are `USUAL_AXES`."""
+
+    def __post_init__(self) -> None:
+        axes = tuple(self.axes) or USUAL_AXES.get(len(self.shape), ())
+        if len(set(axes)) != len(self.shape):
+            raise InputError(f"A layout of shape {self.shape} needs a name for each of its axes.")
+        object.__setattr__(self, "axes", axes)
+
+    @property
+    def is_series(self) -> bool:
+        # A layout from a checkpoint of an earlier release has no axes.
+        return "time" in self.axes if self.axes else len(self.shape) == 2
+
+    def unflatten(self, cells: Tensor) -> Tensor:
+        """View (..., cells) as (..., *shape). Any attributes are left out."""
+        return cells[..., : math.prod(self.shape)].unflatten(-1, self.shape)
 
     @property
     def cells(self) -> int:

@@ -1,32 +1,47 @@
-"""Rows whose errors are more than one symmetric scale for each cell."""
+"""All that was seen of some rows: its likelihood, and how to simulate it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, Self
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import torch
 from torch import Tensor
 
 from riskdiff.observation.batch import Batch
-from riskdiff.observation.noise import Noise
+from riskdiff.observation.likelihood import Likelihood
+from riskdiff.observation.noise import Gaussian, Noise
 
 if TYPE_CHECKING:
-    from riskdiff.observation.likelihood import Likelihood
+    Rows = Batch
+else:
+    from riskdiff.observation.batch import Rows
+
+GAUSSIAN = Gaussian()
 
 
-@dataclass(frozen=True)
 class Kind(ABC):
-    """A kind of error. Each field is a float tensor that starts with (rows, cells)."""
+    """A kind of error: a dataclass of float tensors that each start with (rows, cells)."""
 
     name: ClassVar[str]
 
     @abstractmethod
-    def refine(self, cells: "Likelihood", noise: Noise) -> "Likelihood":
+    def refine(self, cells: Likelihood, noise: Noise) -> Likelihood:
         """Return the cells' likelihood with this kind taken into account."""
 
+    def coupling(self, rows: Batch, clean: Tensor) -> Tensor | float:
+        """Return what a row's log-likelihood has beyond the sum over its cells."""
+        return 0.0
+
+    def simulate(self, seen: Batch, clean: Tensor, noise: Noise) -> tuple[Batch, Self]:
+        """Return the cells and this kind as they are once it has acted on a new measurement.
+
+        `seen` holds `clean` with the noise of each cell's risk, and of the kinds before this one.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no `simulate`.")
+
     def map(self, change: Callable[[Tensor], Tensor]) -> Self:
-        return replace(self, **{name: change(field) for name, field in vars(self).items()})
+        return type(self)(**{name: change(field) for name, field in vars(self).items()})
 
     def absent(self, rows: int) -> Self:
         """Return this kind for rows that have no such error."""
@@ -34,40 +49,89 @@ class Kind(ABC):
 
     def join(self, other: Self) -> Self:
         fields = {name: torch.cat([f, getattr(other, name)]) for name, f in vars(self).items()}
-        return replace(self, **fields)
+        return type(self)(**fields)
 
 
-class Evidence(Batch):
+@Batch.register
+@dataclass(eq=False)
+class Observation(Rows):  # type: ignore[misc]
     """A batch with further kinds of error, applied in order, and a weight for each row.
 
     `x` and `risk` hold each cell's nearest Gaussian. A risk of 0 or ∞ overrides every kind, so a
     cell that a kind describes has a risk between the two.
+
+    It unpacks as `x, risk`, but is no tuple: Lightning and DDP rebuild a tuple from its items
+    when they move or cast it, which would drop the rest.
     """
 
+    x: Tensor
+    risk: Tensor
     kinds: tuple[Kind, ...] = ()
     weight: Tensor | None = None
+    """How many of the population each row stands for, if the rows differ in that."""
+    index: Tensor | None = None
+    """Each row's position among the training rows."""
 
-    def __new__(
-        cls, x: Tensor, risk: Tensor, kinds: tuple[Kind, ...] = (), weight: Tensor | None = None
-    ) -> Self:
-        self = super().__new__(cls, x, risk)
-        self.kinds, self.weight = kinds, weight
-        return self
+    if TYPE_CHECKING:
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Evidence":
+        def __new__(cls, *args: Any, **kwargs: Any) -> Self: ...
+
+    @classmethod
+    def of(cls, rows: Batch) -> Self:
+        return cls(rows.x, rows.risk, rows.kinds, rows.weight, rows.index)
+
+    def log_prob(self, x: Tensor, noise: Noise = GAUSSIAN) -> Tensor:
+        """Return ln p(what was seen | x) for each row. An exact cell gives 0, or else −∞."""
+        cells = Likelihood.of(self, noise)
+        each = cells.log_terms(x).logsumexp(dim=-1).masked_fill(self.risk == 0, 0)
+        ruled_out = (x < cells.low) | (x > cells.high) | ((self.risk == 0) & (x != self.x))
+        total = each.masked_fill(ruled_out, -torch.inf).flatten(1).sum(dim=1)
+        return total + sum(kind.coupling(self, x) for kind in self.kinds)
+
+    def simulate(self, x: Tensor, noise: Noise = GAUSSIAN) -> "Observation":
+        """Return what might be seen of the clean rows `x`, with these errors, gaps and limits."""
+        measured = x + self.risk * noise.sample(tuple(x.shape)).to(x)
+        seen, kinds = Batch(measured.masked_fill(self.gaps, 0), self.risk), []
+        settled = (self.risk == 0) | self.gaps
+        for kind in self.kinds:
+            changed, simulated = kind.simulate(seen, x, noise)
+            seen = Batch(seen.x.where(settled, changed.x), seen.risk.where(settled, changed.risk))
+            kinds.append(simulated)
+        return self._replace(x=seen.x, risk=seen.risk, kinds=tuple(kinds))
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Observation":
         kinds = tuple(kind.map(change) for kind in self.kinds)
-        weight = None if self.weight is None else change(self.weight)
-        return Evidence(change(self.x), change(self.risk), kinds, weight)
+        weight, index = (None if f is None else change(f) for f in (self.weight, self.index))
+        if self.index is not None and index is not None and index.is_floating_point():
+            index = self.index.to(index.device)  # A cast is for the values alone.
+        return type(self)(change(self.x), change(self.risk), kinds, weight, index)
 
-    def join(self, other: Batch) -> "Evidence":
+    def join(self, other: Batch) -> "Observation":
         ours, theirs = ({type(kind): kind for kind in rows.kinds} for rows in (self, other))
         ours = {key: k.absent(self.rows) for key, k in theirs.items() if key not in ours} | ours
         kinds = tuple(k.join(theirs.get(key) or k.absent(other.rows)) for key, k in ours.items())
-        weight = None
-        if self.weight is not None and other.weight is not None:
-            weight = torch.cat([self.weight, other.weight])
-        x, risk = super().join(other)
-        return Evidence(x, risk, kinds, weight)
+        weight, index = (
+            None if first is None or second is None else torch.cat([first, second])
+            for first, second in ((self.weight, other.weight), (self.index, other.index))
+        )
+        x, risk = torch.cat([self.x, other.x]), torch.cat([self.risk, other.risk])
+        return type(self)(x, risk, kinds, weight, index)
 
-    def with_cells(self, x: Tensor, risk: Tensor) -> "Evidence":
-        return Evidence(x, risk, self.kinds, self.weight)
+    def with_cells(self, x: Tensor, risk: Tensor) -> "Observation":
+        return self._replace(x=x, risk=risk)
+
+    def _replace(self, **fields: Any) -> Self:
+        return type(self)(**vars(self) | fields)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter((self.x, self.risk))
+
+    def __getitem__(self, at: Any) -> Any:
+        return (self.x, self.risk)[at]
+
+    def __len__(self) -> int:
+        return 2
+
+
+Evidence = Observation
+"""Its name in earlier releases."""

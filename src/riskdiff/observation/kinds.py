@@ -1,7 +1,8 @@
 """The kinds of error, in the order in which they apply."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -13,11 +14,13 @@ from riskdiff.observation.likelihood import Likelihood
 from riskdiff.observation.noise import Noise
 
 COPIES = 4
+LIMIT_REACH = 1.5
+"""A limit's nearest Gaussian is that of a value anywhere so many standard deviations past it."""
 BLUNDER_SCALE = 1.5
 """A blunder follows a Cauchy law of this scale: it is often a usual value, and may be any."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Lopsided(Kind):
     """Truth minus `value` follows the noise family, with one scale above zero and one below.
 
@@ -37,8 +40,15 @@ class Lopsided(Kind):
         x = self.value[..., None] + scale.copysign(skew)[..., None] * mean
         return cells.replaced(scale > 0, log_weight, x, scale[..., None] * std)
 
+    def simulate(self, seen: Batch, clean: Tensor, noise: Noise) -> tuple[Batch, Self]:
+        both = self.up + self.down
+        width = self.up.where(both * torch.rand_like(both) < self.up, -self.down)
+        value = clean - width * noise.sample(tuple(clean.shape)).abs().to(clean)
+        mean = value + math.sqrt(2 / math.pi) * (self.up - self.down)
+        return Batch(mean.where(both > 0, seen.x), seen.risk), replace(self, value=value)
 
-@dataclass(frozen=True)
+
+@dataclass
 class Correlated(Kind):
     """Gaussian errors whose correlation matrix is root @ rootᵀ.
 
@@ -52,8 +62,20 @@ class Correlated(Kind):
         """Each cell on its own is as it was. The mixtures see the rest through `split_errors`."""
         return cells
 
+    def coupling(self, rows: Batch, clean: Tensor) -> Tensor:
+        tied = self.root.any(dim=2) & (rows.risk > 0) & ~rows.gaps
+        root, error = self.root * tied[..., None], ((rows.x - clean) / rows.risk).where(tied, 0)
+        matrix = (root @ root.mT).double() + (~tied + 1e-9).diag_embed()
+        energy = error * (torch.linalg.solve(matrix, error.double()) - error)
+        return -0.5 * (energy.sum(dim=1) + matrix.logdet()).to(clean)
 
-@dataclass(frozen=True)
+    def simulate(self, seen: Batch, clean: Tensor, noise: Noise) -> tuple[Batch, Self]:
+        error = (self.root * torch.randn_like(self.root[:, :1])).sum(dim=2)
+        x = (clean + seen.risk * error).where(self.root.any(dim=2), seen.x)
+        return Batch(x, seen.risk), self
+
+
+@dataclass
 class Limits(Kind):
     """The truth lies from `low` to `high`. Where `measured` is 0, nothing else is known of it."""
 
@@ -67,12 +89,24 @@ class Limits(Kind):
         cells = cells.replaced(self.measured == 0, zero, zero, zero + torch.inf)
         return cells._replace(low=cells.low.maximum(self.low), high=cells.high.minimum(self.high))
 
+    def simulate(self, seen: Batch, clean: Tensor, noise: Noise) -> tuple[Batch, Self]:
+        """A value on the other side of its limit is seen, and exactly."""
+        limited = self.measured == 0
+        found = limited & ((clean < self.low) | (clean > self.high))
+        reach = (self.high - self.low).clamp(max=LIMIT_REACH) / 2
+        middle = torch.where(self.high.isfinite(), self.high - reach, self.low + reach)
+        cells = Batch(middle.where(limited, seen.x), seen.risk).fixed(found, clean)
+        low, high = self.low.masked_fill(found, -torch.inf), self.high.masked_fill(found, torch.inf)
+        return cells, replace(
+            self, low=low, high=high, measured=self.measured.masked_fill(found, 1)
+        )
+
     def absent(self, rows: int) -> "Limits":
         zero = self.low.new_zeros(rows, self.low.shape[1])
         return Limits(zero - torch.inf, zero + torch.inf, zero + 1)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Blunders(Kind):
     """With probability `rate`, `value` has nothing to do with the truth.
 
@@ -95,6 +129,12 @@ class Blunders(Kind):
             x=torch.cat([cells.x, zero], dim=-1),
             risk=torch.cat([cells.risk, zero + torch.inf], dim=-1),
         )
+
+    def simulate(self, seen: Batch, clean: Tensor, noise: Noise) -> tuple[Batch, Self]:
+        wrong = torch.rand_like(clean) < self.rate
+        wild = torch.empty_like(clean).cauchy_(sigma=BLUNDER_SCALE)
+        value = wild.where(wrong, clean.where(self.exact > 0, seen.x))
+        return Batch(value, seen.risk), replace(self, value=value)
 
 
 def split_errors(rows: Batch) -> tuple[Tensor, Tensor | None]:
