@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import torch
 
+from riskdiff.host import in_turn
+
 
 def mix(*parts: int | str) -> int:
     """Derive a seed, so that streams named by different parts are unrelated."""
@@ -24,6 +26,6 @@ def reseed(seed: int) -> None:
 def seeded(*parts: int | str) -> Iterator[None]:
     """Run a block on torch streams of its own, then restore the caller's."""
     gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    with torch.random.fork_rng(devices=gpus):
+    with in_turn(), torch.random.fork_rng(devices=gpus):
         reseed(mix(*parts))
         yield

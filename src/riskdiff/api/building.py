@@ -5,11 +5,13 @@ from pathlib import Path
 
 from riskdiff.data.datamodule import RiskData
 from riskdiff.errors import InputError
+from riskdiff.host import isolated
 from riskdiff.imports import add_code_dirs
 from riskdiff.methods import Method
 from riskdiff.runs import config
 
 
+@isolated()
 def build(
     overrides: Sequence[str] = (), config_dir: str | Path | None = None
 ) -> tuple[RiskData, Method]:

@@ -16,6 +16,7 @@ from riskdiff.devices import Device, choose_device
 from riskdiff.evaluation.reports.fit_page import fit_report
 from riskdiff.evaluation.scoring import with_own_gaps
 from riskdiff.evaluation.solver import shortest_solver
+from riskdiff.host import isolated
 from riskdiff.runs import config
 from riskdiff.seeds import seeded
 from riskdiff.store import Saved
@@ -30,6 +31,7 @@ REPORT_CELLS = 150_000
 def fit(*args: Any, dry_run: Literal[True], **options: Any) -> pd.DataFrame: ...
 @overload
 def fit(*args: Any, **options: Any) -> Model: ...
+@isolated()
 def fit(  # type: ignore[misc]
     frame: Table,
     risk: Risk = None,

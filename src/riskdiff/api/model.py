@@ -19,6 +19,7 @@ from riskdiff.columns.stated_errors import Measurements
 from riskdiff.devices import Device, choose_device, current
 from riskdiff.errors import InputError
 from riskdiff.files import check_writable
+from riskdiff.host import isolated
 from riskdiff.inference.conditions import Condition
 from riskdiff.inference.denoising import Denoising
 from riskdiff.inference.row_likelihood import RowLikelihood
@@ -36,6 +37,7 @@ class Model:
     def __init__(self, saved: store.Saved) -> None:
         self._saved = saved
 
+    @isolated()
     def sample(
         self,
         n: int,
@@ -60,6 +62,7 @@ class Model:
         parts = kept.take_from(sample_parts(self._saved, n, given, seed, gaps, device))
         return kept.beside(pd.concat(parts, ignore_index=True))
 
+    @isolated()
     def denoise(
         self,
         frame: Table,
@@ -88,6 +91,7 @@ class Model:
         keeps_index = len(parts) == 1 and isinstance(frame, pd.DataFrame)
         return kept.beside(parts[0] if keeps_index else pd.concat(parts, ignore_index=True))
 
+    @isolated()
     def log_likelihood(
         self,
         frame: Table,
@@ -112,6 +116,7 @@ class Model:
         keeps_index = isinstance(codec, TableCodec) and isinstance(frame, pd.DataFrame)
         return pd.Series(values, table.index if keeps_index else None, name="log_likelihood")
 
+    @isolated()
     def check(
         self,
         frame: Table,
@@ -143,6 +148,7 @@ class Model:
             write_check(found, Path(out))
         return found.summary()
 
+    @isolated()
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the model's folder. It replaces an earlier model, and nothing else."""
         store.save(Path(folder), self._saved)
@@ -152,6 +158,7 @@ class Model:
         return f"<riskdiff.Model: {type(model).__name__} over {layout.cells} cells>"
 
 
+@isolated()
 def load(
     folder: str | PathLike[str], trust: bool = False, config_dir: str | PathLike[str] | None = None
 ) -> Model:
