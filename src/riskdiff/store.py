@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import yaml
 from safetensors import SafetensorError
-from safetensors.torch import load_model, save_model
+from safetensors.torch import load_model, save_file
 
 from riskdiff.codec import Codec
 from riskdiff.columns.schema import Schema
@@ -103,7 +103,7 @@ def save(folder: Path, saved: Saved) -> None:
         _write(written / CONFIG, yaml.safe_dump(saved.config, sort_keys=False))
         _write(written / CODEC, json.dumps(codec.state(), indent=1))
         try:
-            save_model(saved.model, str(written / WEIGHTS))
+            save_file(_own_copies(saved.model.state_dict()), written / WEIGHTS)
         except SafetensorError as error:  # Such as a full disk.
             raise OSError(f"Cannot write {folder / WEIGHTS}: {error}") from None
         # safetensors makes its file private, which would keep a shared model from loading.
@@ -119,6 +119,15 @@ def save(folder: Path, saved: Saved) -> None:
         _write(written / MANIFEST, json.dumps(manifest, indent=1))
         if isinstance(codec, TableCodec):
             codec.schema.write(written / SCHEMA)
+
+
+def _own_copies(weights: dict[str, Any]) -> dict[str, Any]:
+    """safetensors refuses views of one buffer, which is how cuDNN holds a recurrent layer.
+
+    A tensor with two names is kept once, as `load_model` expects.
+    """
+    names = {(t.data_ptr() or name, t.shape): name for name, t in weights.items()}
+    return {name: weights[name].cpu().contiguous().clone() for name in names.values()}
 
 
 def save_schema(folder: Path, schema: Schema) -> Path:

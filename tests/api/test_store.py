@@ -1,3 +1,4 @@
+import copy
 import errno
 import hashlib
 import json
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import yaml
 from safetensors.numpy import save
 
@@ -271,3 +273,13 @@ def test_a_dry_run_shows_what_fit_shows_and_writes_the_schema(fit, monkeypatch, 
     assert fit("--out", "model", "--dry-run") == 0
     for path, kind in (("model/schema.yaml", "real"), ("model.schema.yaml", "integer")):
         assert yaml.safe_load(Path(path).read_text())["columns"]["count"]["kind"] == kind
+
+
+def test_weights_that_are_views_of_one_buffer_are_saved(model, tmp_path):
+    """As cuDNN keeps those of a recurrent layer."""
+    viewed = copy.deepcopy(model)
+    held = viewed._saved.model.state_dict(keep_vars=True).values()
+    weights = [weight for weight in held if weight.dtype == torch.float64]
+    torch.nn.utils.vector_to_parameters(torch.nn.utils.parameters_to_vector(weights), weights)
+    viewed.save(tmp_path / "model")
+    assert riskdiff.load(tmp_path / "model").sample(5).equals(model.sample(5))
