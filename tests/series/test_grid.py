@@ -17,9 +17,9 @@ def test_a_step_takes_its_last_reading_whatever_the_order_of_rows():
     np.testing.assert_array_equal(values, [np.nan, 80, np.nan, 70])
 
 
-def test_readings_at_one_time_are_averaged_and_so_are_their_errors():
-    values, risks = grid((0.5, 60, 3), (0.5, 70, 4), (0.2, 500, 9))
-    assert (values[0], risks[0]) == (65, 2.5)
+def test_readings_at_one_time_are_weighted_by_their_errors():
+    values, risks = grid((0.5, 60, 3), (0.5, 70, 4), (0.2, 500, 9), (1, 60, 3), (1, 70, 0))
+    assert [*values[:2], *risks[:2]] == pytest.approx([63.6, 70, 2.4, 0])
 
 
 def test_the_window_holds_its_start_and_not_its_end():

@@ -82,7 +82,8 @@ def run(args: Namespace) -> None:
     print(f"{args.table}: {len(frame):,} rows")
     _print_table(data.summary())
     if clock := getattr(data.splits.codec, "clock", None):
-        print(f"The grid has {clock} (--step {clock.step:.10g} --length {clock.steps}).")
+        step = "" if clock.unit == "month" else f"--step {clock.step:.10g} "  # It counts in days.
+        print(f"The grid has {clock} ({step}--length {clock.steps}).")
     if rules := getattr(data.splits.codec, "rules", None):
         print("Rules that samples will keep:", *rules, sep="\n  ")
     if args.dry_run:

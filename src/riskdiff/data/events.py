@@ -16,7 +16,7 @@ from riskdiff.errors import InputError
 from riskdiff.series import statics as attached
 from riskdiff.series import timing
 from riskdiff.series.form import Form
-from riskdiff.series.grid import Clock
+from riskdiff.series.grid import Clock, count_replaced
 from riskdiff.series.long_file import EventsFrame, read_events, text_variables
 from riskdiff.series.visits import divide, read_visits
 from riskdiff.tables.summary import summarise
@@ -44,6 +44,8 @@ class Grid(NamedTuple):
     def clock(self, events: pd.DataFrame, form: Form) -> Clock:
         """A length prevails over hours, unless the two are to settle the step."""
         hours, step, length = self
+        if form.monthly:
+            step = float(np.gcd.reduce(events["time"].dropna().astype(int)) or 1)
         if form.calendar and hours:
             hours, step = hours / 24, step or (None if length else 1 / 24)
         if not (form.wide or form.calendar):
@@ -105,6 +107,8 @@ def read_own(
     kept = events["variable"].isin(variables) & events["value"].notna()
     kept = np.flatnonzero(kept & clock.holds(events["time"].to_numpy()))
     events = events.iloc[kept[series[kept].argsort(kind="stable")]]
+    if replaced := count_replaced(events, clock):
+        dropped.append(f"Left out {replaced:,} readings that share a step with a later one.")
     return Cohort(events, variables, dropped, stated, readers), clock
 
 

@@ -134,9 +134,13 @@ class SeriesData(OwnData):
                 "no data. Check the length and data.step."
             )
         for note in self.notes:
-            log.info("%s", note)
+            self.tell(note)
         train, validation, reference = (rows.take(torch.from_numpy(part == i)) for i in range(3))
         return Splits(codec, train, validation, reference)
+
+    def tell(self, note: str) -> None:
+        """Readings are dropped from any published cohort, so that is no cause for a warning."""
+        log.info("%s", note)
 
     def _codec(
         self, cohort: Cohort, events: pd.DataFrame, statics: pd.DataFrame | None, notes: list[str]
@@ -302,10 +306,13 @@ class EventsData(SeriesData):
             frame = read_table(str(self.path), *self.reading)
         if not isinstance(statics, pd.DataFrame | None):
             statics = read_table(str(statics), self.reading[0], encoding=self.reading[3])
-        self.form = Form.of(frame, *self.keys)
+        self.form = Form.of(frame, *self.keys, in_days=bool(self.grid.hours or self.grid.step))
         cohort, clock = read_own(frame, statics, self.form, self.schema, self.grid, self.selection)
         self.selection = replace(self.selection, clock=clock)
         return cohort
+
+    def tell(self, note: str) -> None:
+        warnings.warn(note, stacklevel=1)
 
 
 def _on_grid(cells: Tensor, codec: RecordCodec) -> Tensor:

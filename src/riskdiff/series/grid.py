@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from riskdiff.errors import InputError
+from riskdiff.series.simultaneous import combined
 
 MAX_STEPS = 500
 MAX_CELLS = 50_000
@@ -81,6 +82,21 @@ def check_size(series: int, variables: int, clock: Clock, most: int = MAX_CELLS)
         )
 
 
+def when(events: pd.DataFrame) -> np.ndarray:
+    """Return what orders the readings in a step. Times that are whole months cannot."""
+    if "date" in events:
+        return (events["date"] - events["start"]).dt.total_seconds().to_numpy()
+    return events["time"].to_numpy(float)
+
+
+def count_replaced(readings: pd.DataFrame, clock: Clock) -> int:
+    """Count the readings in the window that a later one in their step takes the place of."""
+    step, moment = clock.step_of(readings["time"].to_numpy(float)), when(readings)
+    cells = readings[["id", "variable"]].assign(step=step, moment=moment)
+    latest = cells.groupby(["id", "variable", "step"], observed=True)["moment"].transform("max")
+    return int((cells["moment"] < latest).sum())
+
+
 def to_grid(
     events: pd.DataFrame, variables: Sequence[Hashable], clock: Clock
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -95,7 +111,7 @@ def to_grids(
     """Return `to_grid`'s grids, and those of `up`, `down` and `side` if the events have them.
 
     Series come in order of first appearance. A step takes its last reading. Readings made at the
-    same time are averaged, unless they are `levels` or limits, or have lopsided errors.
+    same time are combined, unless they are `levels`, of which the last in the file counts.
     """
     series, ids = pd.factorize(events["id"])
     check_size(len(ids), len(variables), clock)
@@ -106,24 +122,21 @@ def to_grids(
 
     shape = (len(ids), len(variables), clock.steps)
     cell = np.ravel_multi_index((series[rows], variable[rows], clock.step_of(time[rows])), shape)
-    latest = np.full(math.prod(shape), -np.inf)
-    np.maximum.at(latest, cell, time[rows])
-    last = time[rows] == latest[cell]
+    latest, moment = np.full(math.prod(shape), -np.inf), when(events)[rows]
+    np.maximum.at(latest, cell, moment)
+    last = moment == latest[cell]
     rows, cell = rows[last], cell[last]
 
-    count = np.bincount(cell, minlength=len(latest)).astype(float)
-    count[count == 0] = np.nan
-    means = np.bincount(cell, value[rows], len(count)) / count
-    risks = np.sqrt(np.bincount(cell, risk[rows] ** 2, len(count))) / count
-    grids, alone = [means, risks], np.isin(variable, pd.Index(variables).get_indexer(list(levels)))
     fields = [value, risk]
     if "side" in events:
-        up, down, side = events[["up", "down", "side"]].to_numpy(float).T
-        alone |= (side != 0) | (up != down)
-        grids += [np.nan_to_num(risks), np.nan_to_num(risks), np.zeros_like(risks)]
-        fields += [up, down, side]
-    for grid, field in zip(grids, fields, strict=True):
-        grid[cell[alone[rows]]] = field[rows[alone[rows]]]
+        fields += list(events[["up", "down", "side"]].to_numpy(float).T)
+    grids = np.zeros((len(fields), len(latest)))
+    grids[:2] = np.nan
+    grids[:, cell] = [field[rows] for field in fields]
+    is_level = np.isin(variable[rows], pd.Index(variables).get_indexer(list(levels)))
+    if (together := (np.bincount(cell)[cell] > 1) & ~is_level).any():
+        cells, group = np.unique(cell[together], return_inverse=True)
+        grids[:, cells] = combined(group, *(field[rows[together]] for field in fields))
     return [grid.reshape(shape) for grid in grids]
 
 

@@ -32,8 +32,13 @@ def column(coder: Coder, values: np.ndarray, fractions: bool = False) -> pd.Seri
     return (written.convert_dtypes() if written.dtype.kind in "biu" else written).mask(gaps)
 
 
-def write_records(codec: "RecordCodec", series: pd.DataFrame, columns: Columns) -> pd.DataFrame:
-    """Leave out the readings, or the visits, that are empty. Attributes ride under `PREFIX`."""
+def write_records(
+    codec: "RecordCodec", series: pd.DataFrame, columns: Columns, dates: np.ndarray | None = None
+) -> pd.DataFrame:
+    """Leave out the readings, or the visits, that are empty. Attributes ride under `PREFIX`.
+
+    `dates`, (series, steps), has those of any steps that keep a date of their own.
+    """
     form, steps = codec.form, codec.clock.steps
     known = np.stack([columns[key][""].notna().to_numpy() for key in codec.signals], axis=1)
     readings: dict[Name, pd.Series | pd.Index]
@@ -64,7 +69,9 @@ def write_records(codec: "RecordCodec", series: pd.DataFrame, columns: Columns) 
     record, step = np.divmod(visit, steps)
     time = pd.Series(codec.clock.times[step])
     if form.calendar:
-        time = form.calendar.write(series["start"].to_numpy()[record], time.to_numpy())
+        moments = form.calendar.moments(series["start"].to_numpy()[record], time.to_numpy())
+        own = moments if dates is None else dates[record, step]
+        time = form.calendar.write(np.where(np.isnat(own), moments, own))
     table = {form.id: series["id"].iloc[record], form.time: time} | readings
     if "_draw" in series:
         table["_draw"] = series["_draw"].iloc[record]

@@ -27,7 +27,13 @@ from riskdiff.series.grid import Clock, to_grids
 from riskdiff.series.long_file import read_events
 from riskdiff.series.output import column, write_records
 from riskdiff.series.timesheet import SeriesSheet, report_unused
-from riskdiff.series.visits import by_record, read_columns, read_visits
+from riskdiff.series.visits import (
+    by_record,
+    read_columns,
+    read_visits,
+    report_changes,
+    report_unknown,
+)
 
 FARTHEST = 1e4
 """In standard deviations."""
@@ -86,8 +92,7 @@ class RecordCodec(ColumnCodec):
         frame, riding = self.separate(frame)
         events, statics = self._parse(frame, riding if self.statics is None else self.statics)
         report_unused(events, self.names, self.clock)
-        series = events.drop_duplicates("id").filter(["id", "start"])
-        return SeriesSheet(self, series, self._readings(events, statics))
+        return SeriesSheet(self, events, self._readings(events, statics))
 
     def with_statics(self, statics: pd.DataFrame) -> Self:
         if not self.attributes:
@@ -168,18 +173,24 @@ class RecordCodec(ColumnCodec):
         self, frame: pd.DataFrame, statics: pd.DataFrame | None
     ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
         form, inline = self.form, None
+        signals, attributes = list(self.readers.values()), list(self.attributes.values())
         if is_long(frame) or not form.wide:
             events = read_events(frame, form, self.readers)
         else:
-            events = read_visits(frame, form, list(self.readers.values()))
+            events = read_visits(frame, form, signals)
             others = frame[~cells.blank_rows(frame)]
             ids, times = column_of(others, form.id, "id"), column_of(others, form.time, "time")
             columns = {name: coder.column for name, coder in self.attributes.items()}
-            others = others.drop(columns=[ids.name, times.name, *self.readers], errors="ignore")
-            inline = by_record(others, ids, columns) if self.attributes else None
-        statics = attached.merged(
-            inline, None if statics is None else attached.read_statics(statics, form)
-        )
+            others = others.drop(columns=[ids.name, times.name])
+            report_unknown(others, [*signals, *attributes], form.wide)
+            others = others.drop(columns=list(self.readers), errors="ignore")
+            if attributes:
+                report_changes(others, ids, columns)
+                inline = by_record(others, ids, columns)
+        if statics is not None:
+            statics = attached.read_statics(statics, form)
+            report_unknown(statics, attributes)
+        statics = attached.merged(inline, statics)
         if statics is not None:
             statics, notes = attached.for_series(statics, pd.Index(events["id"].drop_duplicates()))
             for note in notes:

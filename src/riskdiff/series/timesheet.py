@@ -12,7 +12,7 @@ from riskdiff.columns.cells import label
 from riskdiff.columns.column_codec import Readings, Sheet, Values
 from riskdiff.columns.schema import Name
 from riskdiff.errors import InputError
-from riskdiff.series.grid import Clock
+from riskdiff.series.grid import Clock, count_replaced
 from riskdiff.series.output import Columns, column, write_records
 
 if TYPE_CHECKING:
@@ -24,8 +24,9 @@ MOST_OUTCOMES = 8
 
 
 class SeriesSheet(Sheet):
-    def __init__(self, codec: "RecordCodec", series: pd.DataFrame, readings: Readings) -> None:
-        """`series` has the `id` of each and, with dates, its `start`."""
+    def __init__(self, codec: "RecordCodec", events: pd.DataFrame, readings: Readings) -> None:
+        series = events.drop_duplicates("id").filter(["id", "start"])
+        self.dates = _visit_dates(events, codec.clock) if codec.form.monthly else None
         self.codec, self.series, self.rows, self.readings = codec, series, len(series), readings
         self.levels: dict[Name, list] = {}
         for name in codec.attributes:
@@ -55,7 +56,7 @@ class SeriesSheet(Sheet):
                     self.levels.get(name, ()), self._chances(name)[part].T, strict=True
                 ):
                     columns[name][f"_p_{label(level)}"] = pd.Series(chance.round(4))
-            frame = write_records(self.codec, self.series[part], columns)
+            frame = write_records(self.codec, self.series[part], columns, self._dates(part))
             yield frame.set_axis(frame.index + written)
             written += len(frame)
 
@@ -64,10 +65,24 @@ class SeriesSheet(Sheet):
             name: {"": column(coder, values[name], name in self.fractions)}
             for name, coder in self.codec.coders.items()
         }
-        return write_records(self.codec, self.series.iloc[rows].assign(_draw=draws), columns)
+        series = self.series.iloc[rows].assign(_draw=draws)
+        return write_records(self.codec, series, columns, self._dates(rows))
+
+    def _dates(self, rows: np.ndarray | slice) -> np.ndarray | None:
+        return None if self.dates is None else self.dates[rows]
 
     def _chances(self, name: Name) -> np.ndarray:
         return self.chances.get(name, np.empty((self.rows, 0)))
+
+
+def _visit_dates(events: pd.DataFrame, clock: Clock) -> np.ndarray:
+    """Return the date of the last visit in each step, (series, steps), or NaT."""
+    series, ids = pd.factorize(events["id"])
+    visits = events.assign(series=series)[clock.holds(events["time"].to_numpy())]
+    last = visits.groupby(["series", clock.step_of(visits["time"].to_numpy())])["date"].max()
+    dates = np.full((len(ids), clock.steps), "NaT", "datetime64[us]")
+    dates[last.index.get_level_values(0), last.index.get_level_values(1)] = last
+    return dates
 
 
 def report_unused(events: pd.DataFrame, variables: list[Name], clock: Clock) -> None:
@@ -85,3 +100,6 @@ def report_unused(events: pd.DataFrame, variables: list[Name], clock: Clock) -> 
     if outside := (read & known & ~inside).sum():
         note = f"Left out {outside:,} readings before {start}, or at or after {end}."
         warnings.warn(note, stacklevel=2)
+    if replaced := count_replaced(events[read & known & inside], clock):
+        note = f"Left out {replaced:,} readings that share a step with a later one."
+        warnings.warn(f"{note} The model's grid has {clock}.", stacklevel=2)

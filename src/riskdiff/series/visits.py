@@ -1,12 +1,14 @@
 """A wide file, which has a row a visit and a column a variable."""
 
-from collections.abc import Mapping, Sequence
+import difflib
+import warnings
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells, limits, risks
+from riskdiff.columns import cells, limits, pairing, risks
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import Coder
 from riskdiff.columns.recognition import check_frame
@@ -16,6 +18,9 @@ from riskdiff.errors import InputError
 from riskdiff.series.form import Form, column_of
 from riskdiff.series.long_file import known_levels, with_details
 from riskdiff.tables.table_codec import TableCodec
+
+RARELY = 0.05
+"""A column that changes within a smaller share of the ids may be an attribute with mistakes."""
 
 
 def divide(frame: pd.DataFrame, form: Form, stated: Schema) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -37,8 +42,15 @@ def divide(frame: pd.DataFrame, form: Form, stated: Schema) -> tuple[pd.DataFram
             *paired.risks[name],
             *([paired.flags[name]] if name in paired.flags else []),
         ]
-        if (_keys(frame[name], column).groupby(pd.factorize(ids)[0]).nunique() > 1).any():
+        values = _values_by_id(frame[name], ids, column)
+        if (changes := values.index[values > 1]).size:
             changing += family
+        if 0 < len(changes) < RARELY * len(values) and _keys(frame[name], column).notna().all():
+            warnings.warn(
+                f"{name!r} changes within only {len(changes):,} of {len(values):,} ids, such as "
+                f"{changes[0]!r}, and so counts as a signal. If it is an attribute, correct those.",
+                stacklevel=1,
+            )
     if not changing:
         raise InputError(
             f"No column changes within one {form.id!r}, so there are no series. Check --id, or "
@@ -61,6 +73,34 @@ def by_record(frame: pd.DataFrame, ids: pd.Series, columns: Mapping[Name, Column
         order = np.lexsort((empty, record))
         firsts[name] = series.iloc[order[np.diff(record[order], prepend=-1) > 0]].set_axis(labels)
     return pd.DataFrame(firsts, index=labels)
+
+
+def report_changes(frame: pd.DataFrame, ids: pd.Series, columns: Mapping[Name, Column]) -> None:
+    for name in (name for name in columns if name in frame):
+        values = _values_by_id(frame[name], ids, columns[name])
+        if (changes := values.index[values > 1]).size:
+            warnings.warn(
+                f"{name!r} is an attribute, but changes within {len(changes):,} ids, such as "
+                f"{changes[0]!r}. The value in each one's first row is used.",
+                stacklevel=1,
+            )
+
+
+def report_unknown(
+    frame: pd.DataFrame, coders: Sequence[Coder], trained_with: Collection[Name] = ()
+) -> None:
+    """Name the columns that are neither a model's nor their errors, with any likely misspelling."""
+    schema = Schema(tuple(coder.column for coder in coders))
+    present = set(map(cells.composed, frame.columns))
+    known = {cells.composed(column.name) for column in schema.columns}
+    absent = {name.casefold(): name for name in known - present}
+    known |= set(map(cells.composed, [*pairing.of(frame, schema).spent, *trained_with]))
+    named = []
+    for name in (name for name in frame.columns if cells.composed(name) not in known):
+        meant = difflib.get_close_matches(str(name).strip().casefold(), absent, n=1)
+        named.append(f"{name!r} (is it {absent[meant[0]]!r}?)" if meant else repr(name))
+    if named:
+        warnings.warn(f"Not used, as the model lacks them: {', '.join(named[:20])}.", stacklevel=1)
 
 
 def read_columns(frame: pd.DataFrame, coders: Sequence[Coder]) -> Measurements:
@@ -94,6 +134,10 @@ def read_visits(frame: pd.DataFrame, form: Form, coders: Sequence[Coder]) -> pd.
     events = when.iloc[row].assign(variable=names, value=values[known], value_err=errors[known])
     details = (read.details.get(name, Detail(nothing, nothing, nothing)) for name in read)
     return with_details(events, *(np.stack(f, axis=1)[known] for f in zip(*details, strict=True)))
+
+
+def _values_by_id(series: pd.Series, ids: pd.Series, column: Column) -> pd.Series:
+    return _keys(series, column).groupby(cells.labels(ids).to_numpy()).nunique()
 
 
 def _keys(series: pd.Series, column: Column) -> pd.Series:
