@@ -22,7 +22,9 @@ from riskdiff.evaluation.metrics import (
     DetectorAUC,
     Frechet,
     NearTrain,
+    ShapeError,
     SlicedWasserstein,
+    TrendError,
     Wasserstein,
 )
 
@@ -113,6 +115,57 @@ def test_detector_sees_a_sum_that_is_slightly_off():
 
     assert DetectorAUC().between(rows(0.005), rows(0)) > 0.95
     assert DetectorAUC().between(rows(0), rows(0)) == pytest.approx(0.5, abs=0.06)
+
+
+def test_detector_sees_wide_rows_that_are_too_smooth():
+    def rows(detail):
+        return torch.randn(60, 4) @ modes + detail * torch.randn(60, 150)
+
+    modes = torch.randn(4, 150)
+    assert DetectorAUC().between(rows(0), rows(0.3)) > 0.95
+
+
+def prd_loss(beta):
+    return lambda generated, real: 1 - PRD().between(generated, real).f_score(beta)
+
+
+@pytest.mark.parametrize("cells", [2, 100], ids=["narrow", "wide"])
+@pytest.mark.parametrize(
+    ("loss", "alike", "apart"),
+    [
+        (DetectorAUC().between, (0.35, 0.65), 0.98),
+        (MMD().between, (-0.04, 0.04), 0.9),
+        (prd_loss(8), (0, 0.2), 0.95),
+        (prd_loss(1 / 8), (0, 0.2), 0.95),
+        (ShapeError().between, (0, 25), 95),
+        (TrendError().between, (0, 70), 90),
+    ],
+    ids=["auc", "mmd", "f8", "f1_8", "shape", "trend"],
+)
+def test_a_bounded_metric_tells_like_sets_from_distant_ones(loss, alike, apart, cells):
+    generated, real = torch.randn(2, 60, cells)
+    assert alike[0] <= loss(generated, real) <= alike[1]
+    assert loss(generated + 6, real) >= apart
+
+
+@pytest.mark.parametrize("cells", [2, 100], ids=["narrow", "wide"])
+def test_a_distance_grows_by_the_shift_between_two_sets(cells):
+    generated, real = torch.randn(2, 60, cells)
+    length, mean_cosine = 6 * cells**0.5, math.sqrt(2 / math.pi / cells)
+    for make, expected in [
+        (Wasserstein, length),
+        (SlicedWasserstein, length * mean_cosine),
+        (Frechet, length**2),
+    ]:
+        assert make().between(generated, real) < 0.25 * expected
+        assert make().between(generated + 6, real) == pytest.approx(expected, rel=0.2)
+
+
+@pytest.mark.parametrize("cells", [2, 300], ids=["narrow", "wide"])
+def test_near_train_tells_copies_from_new_rows(cells):
+    train, unseen, new = torch.randn(3, 200, cells)
+    assert NearTrain(train).between(new, unseen) == pytest.approx(0.5, abs=0.12)
+    assert NearTrain(train).between(train, unseen) == 1
 
 
 def test_near_train_rises_with_copying_alone():
