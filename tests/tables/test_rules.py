@@ -134,3 +134,21 @@ def test_atoms_are_values_that_recur_far_more_than_their_neighbours():
     assert atoms.tolist() == [40, 70] and not discrete
     atoms, discrete = find_atoms(rng.binomial(6, 0.5, 5000).astype(float), whole=True)
     assert atoms.tolist() == list(range(7)) and discrete
+
+
+@pytest.mark.parametrize(("truly", "rules"), [(True, {"a < b"}), (False, set())])
+def test_noisy_rows_refute_an_order_only_if_noise_cannot_explain_them(truly, rules):
+    rng, risk = np.random.default_rng(0), np.repeat([0, 0.3], [400, 1600])
+    a, apart = rng.standard_normal(2000), rng.normal(0.5, 0.8, 2000)
+    b = a + np.where(truly | (risk == 0), abs(apart) + 0.01, apart)
+    seen = np.array([a, b]) + risk * rng.standard_normal((2, 2000))
+    frame = pd.DataFrame({"a": seen[0], "b": seen[1]}).round(3).assign(a_err=risk, b_err=risk)
+    assert found(frame) == rules
+    assert not found(frame.iloc[320:])  # Eighty exact rows are too few to speak for the rest.
+
+
+def test_noisy_rows_refute_the_other_rules_too(table):
+    rng, frame = np.random.default_rng(0), table[["net", "tax", "gross", "loan"]].astype(float)
+    frame.loc[300:, ["gross", "loan"]] += rng.uniform(0, 400, (300, 2)).round()
+    risk = np.repeat([0, 2.0], 300)
+    assert found(frame.assign(gross_err=risk, loan_err=risk)) == {"tax < gross"}

@@ -7,12 +7,21 @@ import numpy as np
 import pandas as pd
 
 from riskdiff.columns import cells, dates
-from riskdiff.columns.scale import ENOUGH_EXACT, Scale, count_decimals, trusted
+from riskdiff.columns.scale import (
+    ENOUGH_EXACT,
+    MAX_DECIMALS,
+    Scale,
+    count_decimals,
+    rounded,
+    trusted,
+)
 from riskdiff.columns.schema import Column
 from riskdiff.errors import InputError
 
 MAX_GRID = 12
 ZERO_SHARE = 0.03
+STRAYS = 0.01
+"""So small a share of values does not set a column's precision."""
 UNIT_DAYS = {"Y": 365.2425, "M": 365.2425 / 12, "D": 1, "h": 1 / 24, "m": 1 / 1440, "s": 1 / 86400}
 UNIT_DAYS |= {"ms": 1e-3 / 86400, "us": 1e-6 / 86400}
 
@@ -33,6 +42,8 @@ class NumberCoder:
     """Values that many rows have exactly, in a column that has others too."""
     edges: list[float] | None = None
     """Bins for those others, encoded."""
+    shortest: bool = False
+    """Whether a value gets the fewest decimals that give its cell. Earlier releases' did not."""
 
     @classmethod
     def fit(cls, column: Column, series: pd.Series, risks: np.ndarray) -> Self:
@@ -42,7 +53,8 @@ class NumberCoder:
         if cells.holds_numbers(series) and (column.kind == "integer" or series.dtype.kind == "f"):
             dtype = str(series.dtype)
         # Whole values in a column that is stated to be real are not rounded.
-        decimals = count_decimals(sure, 1e-7 if dtype.lower() == "float32" else 1e-15) or None
+        tolerance = 1e-7 if dtype.lower() == "float32" else 1e-15
+        decimals = _without_strays(sure, count_decimals(sure, tolerance) or None, tolerance)
         scale = Scale.fit(
             values, risks, 0 if column.kind == "integer" else decimals, column.log_scale
         )
@@ -51,7 +63,7 @@ class NumberCoder:
         distinct, counts = np.unique(values, return_counts=True)
         few = len(distinct) <= MAX_GRID and counts.mean() >= 10
         if not risks.any() and (few or len(distinct) == 1):
-            return cls(column, dtype, scale, grid=scale.round(distinct).tolist())
+            return cls(column, dtype, scale, grid=np.unique(scale.round(distinct)).tolist())
 
         only_zeros_exact = bool(np.count_nonzero(exact) < ENOUGH_EXACT and risks.any())
         zeros = np.count_nonzero(exact == 0)
@@ -60,8 +72,8 @@ class NumberCoder:
         # On a coarse scale, rounding alone brings the zeros back.
         if many_zeros and zero_width < 0.2 and sure.any():
             least = float(np.abs(sure[sure != 0]).min())
-            return cls(column, dtype, scale, None, least, only_zeros_exact)
-        return cls(column, dtype, scale)
+            return cls(column, dtype, scale, None, least, only_zeros_exact, shortest=True)
+        return cls(column, dtype, scale, shortest=True)
 
     @property
     def width(self) -> int:
@@ -100,6 +112,8 @@ class NumberCoder:
             grid = np.array(self.grid)
             knots = self.scale.encode(grid)
             return grid[np.searchsorted((knots[1:] + knots[:-1]) / 2, x[:, 0])]
+        if self.shortest:
+            values = self._shortened(values)
         if self.atoms:
             atoms = np.array(self.atoms)
             coded = self.scale.encode(atoms).astype(np.float32)
@@ -109,6 +123,15 @@ class NumberCoder:
             nonzero = self.least_nonzero * (1 if self.scale.high > 0 else -1)
             return np.where(x[:, 1] > 0, 0.0, np.where(values == 0, nonzero, values))
         return values
+
+    def _shortened(self, values: np.ndarray) -> np.ndarray:
+        """A cell is a float32, which would turn 20 into 19.999999923 in a column of many digits."""
+        scale, cells = self.scale, self.scale.encode(values)
+        blur = abs(scale.invert(cells + 2e-7 * np.maximum(abs(cells), 0.1)) - values)
+        # Under a hundredth of other values lie so near to one that is 200 times as coarse.
+        power = 10.0 ** np.floor(-np.log10(200 * blur.clip(1e-20))).clip(min=0)
+        short = (values * power).round() / power
+        return np.where((abs(short - values) <= blur) & (blur > scale.step / 2), short, values)
 
     def is_atom(self, values: np.ndarray) -> np.ndarray:
         """Tell which values are ones that many rows have exactly."""
@@ -169,6 +192,19 @@ class DateCoder(NumberCoder):
     def write_as(self, values: np.ndarray, dtype: str) -> pd.Series:
         """Return dates or timestamps if `dtype` is a type of them, and otherwise text."""
         return dates.write(self.times(values), self.column, dtype)
+
+
+def _without_strays(values: np.ndarray, decimals: int | None, tolerance: float) -> int | None:
+    """Return the decimals of all but a few values, such as two averages among whole scores."""
+    finer, most = values, STRAYS * np.count_nonzero(values)
+    for fewer in range(MAX_DECIMALS if decimals is None else decimals):
+        finer = finer[~np.isclose(rounded(finer, fewer), finer, rtol=tolerance, atol=0)]
+        if 0 < len(finer) <= most:
+            recur = np.unique(finer, return_counts=True)[1].max() >= 3
+            vanish = not rounded(finer, fewer).all() and values.all()
+            if not (recur or vanish):
+                return fewer
+    return decimals
 
 
 def _count(times: np.ndarray, unit: str) -> np.ndarray:

@@ -14,6 +14,8 @@ Values = dict[Name, np.ndarray]
 """Each column in its own units: (rows,) in a table, and (rows, steps) in a series."""
 
 PASSES = 3
+MOST_TESTED = 2000
+"""Noisy rows, of which each is held against every band."""
 GAP = 1e200
 """The doubt about a cell of which nothing was seen. It is finite, so that it can be lowered."""
 
@@ -44,6 +46,10 @@ class Rule(ABC):
     def broken(self, values: Values) -> np.ndarray:
         """Tell which rows break it. A gap breaks nothing."""
         return np.zeros(len(values[self.columns[0]]), dtype=bool)
+
+    def excess(self, values: Values, risks: Values) -> tuple[np.ndarray, np.ndarray]:
+        """Return by how much each row's measurements break it, and the risk of that amount."""
+        return np.zeros(0), np.zeros(0)
 
     def repair(self, values: Values, rooms: Rooms) -> None:  # noqa: B027
         """Move cells, each within its room, so that the rule holds."""
@@ -78,6 +84,9 @@ class Sum(Rule):
     def broken(self, values: Values) -> np.ndarray:
         size = sum(abs(values[name]) for name in self.columns)
         return abs(self._excess(values)) > np.maximum(0.3 * 10.0**-self.decimals, 1e-13 * size)
+
+    def excess(self, values: Values, risks: Values) -> tuple[np.ndarray, np.ndarray]:
+        return abs(self._excess(values)), np.hypot.reduce([risks[n] for n in self.columns])
 
     def repair(self, values: Values, rooms: Rooms) -> None:
         doubts = np.array([rooms[name].doubt for name in self.columns])
@@ -128,6 +137,10 @@ class Order(Rule):
 
     def broken(self, values: Values) -> np.ndarray:
         return values[self.second] - values[self.first] < self.margin / 2
+
+    def excess(self, values: Values, risks: Values) -> tuple[np.ndarray, np.ndarray]:
+        first, second = self.columns
+        return values[first] - values[second], np.hypot(risks[first], risks[second])
 
     def repair(self, values: Values, rooms: Rooms) -> None:
         looser = rooms[self.second].doubt >= rooms[self.first].doubt
@@ -181,6 +194,19 @@ class Fixed(Rule):
     def broken(self, values: Values) -> np.ndarray:
         result, inside = self._look_up(values[self.by])
         return inside & (abs(values[self.column] - result) > 0)
+
+    def excess(self, values: Values, risks: Values) -> tuple[np.ndarray, np.ndarray]:
+        """The distance to the nearest pair that the rule allows, in units of the row's risks."""
+        noisy = np.flatnonzero(risks[self.by] + risks[self.column] > 0)[:MOST_TESTED]
+        source, result = (values[name][noisy, None] for name in (self.by, self.column))
+        offsets = source - source.clip(self.starts, self.stops), result - self.results
+        with np.errstate(divide="ignore"):
+            across, along = (
+                np.divide(offset, risks[name][noisy, None], where=offset != 0, out=offset)
+                for offset, name in zip(offsets, (self.by, self.column), strict=True)
+            )
+        # Samples would lack a value that is in no band, so that too tells against the rule.
+        return np.hypot(across, along).min(axis=1).clip(max=1e6), np.ones(len(noisy))
 
     def repair(self, values: Values, rooms: Rooms) -> None:
         source, results = values[self.by], np.array(self.results)
@@ -240,6 +266,9 @@ class Step(Rule):
     def broken(self, values: Values) -> np.ndarray:
         return abs(self._rounded(values[self.column]) - values[self.column]) > 0.3 * self.precision
 
+    def excess(self, values: Values, risks: Values) -> tuple[np.ndarray, np.ndarray]:
+        return abs(self._rounded(values[self.column]) - values[self.column]), risks[self.column]
+
     def repair(self, values: Values, rooms: Rooms) -> None:
         # The values were rounded once already, and those halfway must not all go one way.
         column = values[self.column] + self.precision * (_uniform(len(values[self.column])) - 0.5)
@@ -271,6 +300,9 @@ class Weekdays(Rule):
     def broken(self, values: Values) -> np.ndarray:
         column = values[self.column]
         return ~np.isin(weekday(column, self.day), self.days) & ~np.isnan(column)
+
+    def excess(self, values: Values, risks: Values) -> tuple[np.ndarray, np.ndarray]:
+        return self.broken(values) * self.day / 2, risks[self.column]
 
     def repair(self, values: Values, rooms: Rooms) -> None:
         """Any allowed day within three will do. The nearest would crowd Fridays and Mondays."""

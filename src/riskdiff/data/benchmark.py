@@ -61,7 +61,11 @@ class BenchmarkData(RiskData):
         self._train, schema = errors.arrange(tables.train, None)
         with seeded(self.seed, "errors"):
             mended, schema = errors.learn(self._train, schema)
-        codec = (StructuredCodec if self.structured else TableCodec).fit(mended, schema)
+        codec = (
+            StructuredCodec.fit(mended, schema, errors.noise)
+            if self.structured
+            else TableCodec.fit(mended, schema)
+        )
 
         def exact(clean: pd.DataFrame) -> Batch:
             rows = codec.encode(clean)

@@ -81,7 +81,11 @@ class TableData(OwnData):
         learnt = self.frame.iloc[np.sort(np.concatenate(parts[:2]))] if self.rejoin else train
         with seeded(self.seed, "errors"):
             learnt, self.schema = self.error_model.learn(learnt, self.schema)
-        codec = (StructuredCodec if self.structured else TableCodec).fit(learnt, self.schema)
+        codec = (
+            StructuredCodec.fit(learnt, self.schema, self.error_model.noise)
+            if self.structured
+            else TableCodec.fit(learnt, self.schema)
+        )
         splits = Splits(codec, *(codec.encode(part) for part in (train, validation, reference)))
         target = list(codec.coders)[-1] if self.target is None else self.target
         self.utility_target = find(

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from riskdiff.columns import limits
+from riskdiff.columns.atoms import with_tokens
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import Coder
 from riskdiff.columns.measures import NumberCoder
 from riskdiff.columns.scale import Scale
 from riskdiff.columns.schema import Column, Name
 from riskdiff.observation.tokens import Tokens
-from riskdiff.tables.structured import with_tokens
 from riskdiff.tables.table_codec import CODERS
 
 

@@ -1,4 +1,7 @@
-"""Find the rules that a table's exact cells never break, and that chance would have broken."""
+"""Find the rules that a table's exact cells never break, and that chance would have broken.
+
+The exact cells may be few, or unlike the rest. So the noisy cells can refute a rule.
+"""
 
 from collections.abc import Iterator
 from itertools import permutations
@@ -9,9 +12,12 @@ import pandas as pd
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import Coder
 from riskdiff.columns.measures import DateCoder, NumberCoder
-from riskdiff.columns.rules import Fixed, Order, Rule, Scaled, Step, Sum, Values, Weekdays, weekday
+from riskdiff.columns.refutation import refutes
+from riskdiff.columns.rules import Fixed, Order, Rule, Scaled, Step, Sum, Weekdays, weekday
 from riskdiff.columns.schema import Name
 from riskdiff.columns.sizes import MAX_LEVELS
+from riskdiff.columns.stated_errors import Measurements
+from riskdiff.observation.noise import Gaussian, Noise
 
 MAX_COLUMNS = 200
 """Rules between columns are looked for among the first so many."""
@@ -25,9 +31,11 @@ OWN_SCALE = 0.2
 
 
 class Discovery:
-    def __init__(self, exact: Values, coders: dict[Name, Coder]) -> None:
-        """`exact` is NaN wherever a cell is noisy or missing."""
-        self.coders = coders
+    def __init__(
+        self, readings: Measurements, coders: dict[Name, Coder], noise: Noise | None = None
+    ) -> None:
+        self.readings, self.coders, self.noise = readings, coders, noise or Gaussian()
+        exact = {name: np.where(risks == 0, v, np.nan) for name, (v, risks) in readings.items()}
         # A row that is repeated is no further evidence.
         self.table = pd.DataFrame(exact).drop_duplicates().sample(frac=1, random_state=0)
         squares_fit = self.table.abs().max().between(1e-100, 1e100)
@@ -41,10 +49,21 @@ class Discovery:
         functions = {frozenset(rule.columns) for rule in fixed}
         sums = [rule for rule in sums if frozenset(rule.columns) not in functions]
         related: list[Rule] = [*fixed, *sums]
-        return [*self._steps(), *related, *self._orders(related), *self._scaled(fixed)]
+        steps = [rule for rule in self._steps() if self.holds(rule)]
+        return [*steps, *related, *self._orders(related), *self._scaled(fixed)]
 
     def holds(self, rule: Rule) -> bool:
-        return not rule.broken({name: self.table[name].to_numpy() for name in rule.columns}).any()
+        """Tell whether no exact row breaks it, and noise explains the noisy rows that do."""
+        if rule.broken({name: self.table[name].to_numpy() for name in rule.columns}).any():
+            return False
+        values, risks, is_order = {}, {}, isinstance(rule, Order)
+        for name in rule.columns:
+            (read, risk), side = self.readings[name], self.readings.sides(name)
+            # A limit tells only against an order, and only from the side on which it breaks it.
+            telling = is_order * (-1 if name == rule.columns[0] else 1)
+            values[name] = np.where((side == 0) | (side == telling), read, np.nan)
+            risks[name] = risk / getattr(self.coders[name], "risk_unit", 1)
+        return not refutes(*rule.excess(values, risks), self.noise, sides=1 if is_order else 2)
 
     def sum(self, total: Name, plus: list[Name], minus: list[Name], constant: float) -> Sum:
         scales = [self.coders[name].scale for name in (total, *plus, *minus)]  # type: ignore[union-attr]
@@ -137,7 +156,7 @@ class Discovery:
                 continue
             both = ~np.isnan(a + b)
             by_chance = np.count_nonzero(a[both] > np.roll(b[both], 1))
-            if by_chance >= max(NO_CHANCE, 0.05 * both.sum()):
+            if by_chance >= max(NO_CHANCE, 0.05 * both.sum()) and self._enough(first, second):
                 step = min(self.numbers[name].scale.step for name in (first, second))
                 alike = self.numbers[first].scale.step == self.numbers[second].scale.step
                 margin = (
@@ -149,6 +168,12 @@ class Discovery:
             implied = any((first, n) in found and (n, second) in found for n in self.related)
             if not implied and not any({first, second} <= set(rule.columns) for rule in related):
                 yield found[first, second]
+
+    def _enough(self, *names: Name) -> bool:
+        """An order that n exact rows keep may fail in 3/n of all N. That must be under 1/√N."""
+        seen = np.all([~np.isnan(self.readings[name][0]) for name in names], axis=0)
+        exact = np.all([seen, *(self.readings[name][1] == 0 for name in names)], axis=0)
+        return bool(exact.sum() >= 3 * seen.sum() ** 0.5)
 
     def _comparable(self, *names: Name) -> bool:
         return len({getattr(self.coders[name], "unit", None) for name in names}) == 1

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from riskdiff.columns import limits
-from riskdiff.columns.atoms import bin_edges, find_atoms
+from riskdiff.columns.atoms import with_tokens
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import Coder, Readings
 from riskdiff.columns.measures import NumberCoder
@@ -18,6 +17,7 @@ from riskdiff.columns.scale import ENOUGH_EXACT
 from riskdiff.columns.schema import Column, Name, Schema
 from riskdiff.columns.stated_errors import Measurements
 from riskdiff.observation.batch import Batch, Layout
+from riskdiff.observation.noise import Noise
 from riskdiff.observation.tokens import Tokens
 from riskdiff.tables.discovery import Discovery
 from riskdiff.tables.stated_rules import with_stated
@@ -47,18 +47,20 @@ class StructuredCodec(TableCodec):
         self.first_difference = sum(coder.width for coder in coders)
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, schema: Schema | None = None) -> Self:
+    def fit(
+        cls, frame: pd.DataFrame, schema: Schema | None = None, noise: Noise | None = None
+    ) -> Self:
         plain = TableCodec.fit(frame, schema)
         readings = Measurements.of(plain.read(frame))
         bins = max(4, min(MOST_BINS, ALL_BINS // len(plain.coders)))
         numbers = {
-            name: with_tokens(coder, *readings[name], bins, readings.sides(name))
+            name: with_tokens(coder, *readings[name], bins, readings.sides(name), noise)
             for name, coder in plain.coders.items()
             if isinstance(coder, NumberCoder)
         }
         coders = plain.coders | numbers
         exact = _exact(readings)
-        rules = with_stated(Discovery(exact, coders), plain.schema.rules)
+        rules = with_stated(Discovery(readings, coders, noise), plain.schema.rules)
         differences = [
             with_tokens(
                 NumberCoder.fit(Column(name), pd.Series(d), np.zeros(len(d))),
@@ -143,49 +145,6 @@ def _exact(readings: Readings) -> Values:
     return {
         name: np.where(risks == 0, values, np.nan) for name, (values, risks) in readings.items()
     }
-
-
-def with_tokens(
-    coder: NumberCoder,
-    values: np.ndarray,
-    risks: np.ndarray,
-    bins: int,
-    sides: np.ndarray | None = None,
-) -> NumberCoder:
-    """Atoms take the place of the flag for zeros. Likely values past a limit get tokens too."""
-    known, scale, measured = ~np.isnan(values), coder.scale, values[risks == 0]
-    if sides is not None and sides.any():
-        values, risks = limits.stand_ins(values, sides)[0], np.where(sides == 0, risks, 0)
-    values, risks = values[known], risks[known] / coder.risk_unit
-    exact = scale.round(values[risks == 0])
-    # The exact values stand for the rest only if there are enough, and they span them.
-    outside = abs(values - values.clip(exact.min(initial=np.inf), exact.max(initial=-np.inf)))
-    typical = not risks.any() or (
-        np.count_nonzero(exact) >= ENOUGH_EXACT and np.mean(outside > 5 * risks) < 0.05
-    )
-    atoms, discrete = find_atoms(exact, whole=scale.decimals == 0)
-    if not discrete and sides is not None and sides.any():
-        atoms = np.intersect1d(atoms, scale.round(measured))
-    if not typical:
-        atoms = np.array([a for a in atoms if np.count_nonzero(exact == a) >= 0.03 * len(values)])
-        atoms, discrete = atoms[: 3 * (len(atoms) <= 3)], False
-    # An atom keeps the table's own digits, such as 0.1 + 0.2 for 0.3.
-    spelt = dict(zip(exact.tolist(), values[risks == 0].tolist(), strict=True))
-    rounded, atoms = atoms, np.array([spelt.get(atom, atom) for atom in atoms.tolist()])
-    # A cell is a float32, in which two atoms may be one.
-    atoms = atoms[np.unique(scale.encode(atoms).astype(np.float32), return_index=True)[1]]
-    coder = replace(
-        coder,
-        grid=None,
-        least_nonzero=None,
-        only_zeros_exact=coder.only_zeros_exact and not typical,
-    )
-    if discrete:
-        return replace(coder, grid=atoms.tolist())
-    rest = exact if typical else values
-    rest = rest[~np.isin(rest, rounded)]
-    edges = bin_edges(scale.encode(rest), max(1, min(bins, len(rest) // 10)))
-    return replace(coder, atoms=atoms.tolist(), edges=edges.tolist())
 
 
 def _close_pairs(rules: list[Rule], exact: Values, coders: dict[Name, NumberCoder]) -> Values:
