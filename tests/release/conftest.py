@@ -1,6 +1,7 @@
-"""What release 0.1.0 stored and documented must keep working. `freeze.py` wrote `frozen/`.
+"""What a release stored and documented must keep working. These tests use its import paths.
 
-These tests use that release's import paths on purpose.
+This folder is about release f089068, and 53fafbb/ about that one. Each has its `frozen/`, which its
+own script wrote.
 """
 
 import shutil
@@ -12,8 +13,8 @@ HERE = Path(__file__).parent
 
 
 @pytest.fixture(autouse=True)
-def _among_the_frozen_files(tmp_path, monkeypatch):
-    shutil.copytree(HERE / "frozen", tmp_path, dirs_exist_ok=True)
+def _among_the_frozen_files(request, tmp_path, monkeypatch):
+    shutil.copytree(request.path.parent / "frozen", tmp_path, dirs_exist_ok=True)
     shutil.copytree(HERE / "my_conf", tmp_path / "my_conf")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(HERE / "my_conf")

@@ -1,0 +1,18 @@
+# Edit this and pass it back with --schema. Kinds: real, integer, category, boolean, date, ignore.
+format: 2
+columns:
+  site:
+    kind: category
+  lead:
+    kind: real
+  zinc:
+    kind: real
+    risk:
+    - zinc_err
+  iron:
+    kind: real
+    risk: 5%
+    min: 0.0
+    max: 30.0
+  visits:
+    kind: integer

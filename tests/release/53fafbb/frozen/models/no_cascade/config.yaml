@@ -1,0 +1,18 @@
+model:
+  backbone:
+    _target_: riskdiff.networks.MLP
+    _partial_: true
+    width: 8
+    depth: 1
+  components: 2
+  factors: 5
+  _target_: riskdiff.models.AmortisedModel
+  sde:
+    _target_: riskdiff.diffusion.sde.VP
+    beta_min: 0.1
+    beta_max: 20.0
+  noise:
+    _target_: riskdiff.observation.noise.Gaussian
+sampler:
+  _target_: riskdiff.diffusion.samplers.Multistep
+  steps: 8
