@@ -12,6 +12,8 @@ time: null  # the column of times or dates, if it is not "time"
 length: null  # the number of steps, in place of `hours`
 schema: null  # a file that states the kinds of a wide file's columns, and of the statics
 blunders: false  # true: a few readings are plain wrong, and nothing marks them
+errors: stated  # learn: the stated errors may be wrong by a factor for each signal and attribute
+weight: null  # the column that says how many of the population a series stands for
 decimal: null  # "." or ",", for a file that does not settle it
 header_line: null  # the line with the column names, if it is not found
 no_header: false  # true names the columns column1, column2, ...

@@ -10,7 +10,7 @@ from riskdiff.columns import cells, limits, outliers
 from riskdiff.columns.recognition import check_frame, infer_schema
 from riskdiff.columns.schema import NUMBERS, ROLES, Column, Name, Schema, find
 from riskdiff.errors import InputError
-from riskdiff.inference.error_scales import Findings, calibrate
+from riskdiff.inference.error_scales import Factor, calibrate
 from riskdiff.mixtures.calibration import FIRST_RATE
 from riskdiff.observation.noise import Gaussian, Noise
 from riskdiff.tables import repeats
@@ -69,7 +69,7 @@ class ErrorModel:
         codec = TableCodec.fit(_trimmed(frame, doubted), replace(schema, columns=tuple(columns)))
         found = calibrate(codec, codec.encode(frame), self.noise, self.errors == "learn")
         if self.errors == "learn":
-            _tell(found)
+            tell_factors(found.factors)
         mended = frame.copy(deep=False)
         for i, column in enumerate(columns):
             if factor := found.factors.get(column.name):
@@ -118,10 +118,10 @@ def _tidy(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def _tell(found: Findings) -> None:
-    told = [f"{f.value:.2f} ± {f.error:.2f} for {name!r}" for name, f in found.factors.items() if f]
-    untold = [repr(name) for name, factor in found.factors.items() if not factor]
-    if not found.factors:
+def tell_factors(factors: dict[Name, Factor | None]) -> None:
+    told = [f"{f.value:.2f} ± {f.error:.2f} for {name!r}" for name, f in factors.items() if f]
+    untold = [repr(name) for name, factor in factors.items() if not factor]
+    if not factors:
         warnings.warn("No column has errors, so there is no factor to learn.", stacklevel=1)
     if told:
         warnings.warn(f"The stated errors are multiplied by {', '.join(told)}.", stacklevel=1)

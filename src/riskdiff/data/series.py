@@ -24,14 +24,28 @@ from riskdiff.columns.recognition import NothingToModel
 from riskdiff.columns.schema import NUMBERS, Name, Schema, find
 from riskdiff.data.clinical.cache import cached
 from riskdiff.data.clinical.extraction import Cohort, Selection
-from riskdiff.data.datamodule import Splits
-from riskdiff.data.error_model import FEW_VALUES
+from riskdiff.data.corruption import Corruption, Missing
+from riskdiff.data.datamodule import Splits, Tables
+from riskdiff.data.error_model import FEW_VALUES, ErrorModel, tell_factors
 from riskdiff.data.events import Grid, fit_columns, read_own
 from riskdiff.data.imputers.gp import Interpolator
 from riskdiff.data.own import OwnData
+from riskdiff.data.series_damage import Damaged, damage
+from riskdiff.data.series_errors import (
+    rescaled,
+    signal_factors,
+    table_factors,
+    take_weights,
+    weights_of,
+    with_factor,
+)
 from riskdiff.errors import InputError
+from riskdiff.inference.error_scales import Factor
 from riskdiff.observation.batch import Batch, Layout
-from riskdiff.seeds import mix
+from riskdiff.observation.evidence import Observation
+from riskdiff.observation.kinds import nearest_gaussian
+from riskdiff.observation.noise import Gaussian, Noise
+from riskdiff.seeds import mix, seeded
 from riskdiff.series.coders import in_one_cell, signal_coder, tokens_of
 from riskdiff.series.form import Form
 from riskdiff.series.grid import MAX_CELLS, Clock, check_size
@@ -48,6 +62,9 @@ CELLS_AT_ONCE = 2_000_000
 MAX_JOINT_CELLS = 2_400
 """The limit for every method but the default, since their time is more than linear in the cells."""
 BLUNDER_RATE = 0.02
+WILD = 0.01
+LEFT_OUT = 3
+"""The part of a series that has no weight, after those for training, validation and reference."""
 OUTCOME = re.compile(r"(?i)die[ds]|dea(d|th)|mortal|expire|outcome|status|event|surviv")
 
 
@@ -55,7 +72,9 @@ class SeriesData(OwnData):
     """Splits a cohort by person. A step without a reading is a gap, which a GP can fill."""
 
     unit = "series"
-    form, schema, blunders = Form(), Schema(), False
+    form, schema = Form(), Schema()
+    weights: pd.Series | None = None
+    """How many of the population each series stands for, under its id's label."""
 
     def __init__(
         self,
@@ -70,8 +89,17 @@ class SeriesData(OwnData):
         batch_size: int = 128,
         seed: int = 0,
         target: Name | None = None,
+        corruption: Corruption | None = None,
+        noise: Noise | None = None,
     ) -> None:
         super().__init__(batch_size, seed)
+        self.corruption = None if corruption is None or corruption == Missing(0) else corruption
+        options = self.corruption.options if self.corruption else {}
+        self.error_model = ErrorModel(
+            errors=options.get("errors", "stated"),
+            blunders=options.get("blunders", False),
+            noise=options.get("noise") or noise or Gaussian(),
+        )
         shares = {"min_share": min_share, "validation": validation, "reference": reference}
         for name, share in shares.items():
             if not isinstance(share, int | float) or not 0 <= share <= 1:
@@ -94,31 +122,33 @@ class SeriesData(OwnData):
 
     def split(self) -> Splits:
         cohort = self.load()
-        events, clock, statics = cohort.events, self.selection.clock, cohort.statics
-        starts = np.flatnonzero(~events["id"].duplicated())
+        clock, statics, cautions = self.selection.clock, cohort.statics, list[str]()
+        firsts = cohort.events.drop_duplicates("id")
         most = MAX_CELLS if self.structured else MAX_JOINT_CELLS
-        check_size(len(starts), len(cohort.variables), clock, most)
-        part = self._assign(events["person"].iloc[starts])
-        learnt = part < 2 if self.rejoin else part == 0
-        training = events[np.repeat(learnt, np.diff(starts, append=len(events)))]
-        cautions: list[str] = []
+        check_size(len(firsts), len(cohort.variables), clock, most)
         if statics is not None:
-            statics, cautions = for_series(statics, pd.Index(events["id"].iloc[starts]))
-        codec = self._codec(
-            cohort, training, None if statics is None else statics[learnt], cautions
-        )
+            statics, cautions = for_series(statics, pd.Index(firsts["id"]))
+        stated = np.ones(len(firsts))
+        if self.weights is not None:
+            stated = weights_of(firsts["id"], self.weights)
+        part = np.full(len(firsts), LEFT_OUT)
+        part[stated > 0] = self._assign(firsts["person"][stated > 0])
+
+        events, selected = self._damaged(cohort)
+        weight = stated * selected
+        learnt = (part < 2 if self.rejoin else part == 0) & (weight > 0)
+        training = events[learnt[pd.factorize(events["id"])[0]] & events["value"].notna()]
+        known = None if statics is None else statics[learnt]
+        codec = self._codec(cohort, training, known, cautions)
         for caution in cautions:
             warnings.warn(caution, stacklevel=1)
-        # All at once, the full MIMIC's readings would take a gigabyte more.
-        size, ends = CELLS_AT_ONCE // codec.layout.cells + 1, [*starts, len(events)]
-        encoded = (
-            codec.encode_records(
-                events.iloc[ends[first] : ends[min(first + size, len(starts))]],
-                None if statics is None else statics.iloc[first : first + size],
-            )
-            for first in range(0, len(starts), size)
-        )
-        rows = reduce(lambda joined, more: joined.join(more), encoded)
+        if self.error_model.errors == "learn":
+            codec, factors = self._with_factors(codec, training, known)
+            events = rescaled(events, factors)
+        rows = clean = _encoded(codec, events, statics, weight)
+        if self.corruption:
+            clean = _encoded(codec, cohort.events, statics, stated)
+            clean = clean if self.weights is not None else nearest_gaussian(clean)
 
         self.step_times, self.step_unit = clock.times, clock.unit
         self.outcome = self._outcome(codec)
@@ -135,8 +165,34 @@ class SeriesData(OwnData):
             )
         for note in self.notes:
             self.tell(note)
-        train, validation, reference = (rows.take(torch.from_numpy(part == i)) for i in range(3))
-        return Splits(codec, train, validation, reference)
+        train, validation = (
+            rows.take(torch.from_numpy((part == i) & (weight > 0))) for i in (0, 1)
+        )
+        clean_train, reference = (clean.take(torch.from_numpy(part == i)) for i in (0, 2))
+        return Splits(codec, train, validation, reference, clean_train if self.corruption else None)
+
+    def _damaged(self, cohort: Cohort) -> Damaged:
+        if not self.corruption:
+            return Damaged(cohort.events)
+        levels = [name for name, c in cohort.readers.items() if not isinstance(c, NumberCoder)]
+        with seeded(self.seed, "corruption"):
+            clock = self.selection.clock
+            return damage(self.corruption, cohort.events, cohort.variables, clock, levels)
+
+    def _with_factors(
+        self, codec: RecordCodec, events: pd.DataFrame, statics: pd.DataFrame | None
+    ) -> tuple[RecordCodec, dict[Name, Factor | None]]:
+        """Return a codec that corrects the errors that it reads, and the signals' factors."""
+        noise, of_attributes = self.error_model.noise, {}
+        with seeded(self.seed, "errors"):
+            factors = signal_factors(events, list(codec.readers.values()), noise)
+            if statics is not None and codec.attributes:
+                columns = [coder.column for coder in codec.attributes.values()]
+                of_attributes = table_factors(statics, columns, noise)
+        tell_factors(factors | of_attributes)
+        signals = [with_factor(coder, factors.get(name)) for name, coder in codec.readers.items()]
+        attributes = [with_factor(c, of_attributes.get(n)) for n, c in codec.attributes.items()]
+        return codec.with_coders(signals, attributes), factors
 
     def tell(self, note: str) -> None:
         """Readings are dropped from any published cohort, so that is no cause for a warning."""
@@ -146,8 +202,10 @@ class SeriesData(OwnData):
         self, cohort: Cohort, events: pd.DataFrame, statics: pd.DataFrame | None, notes: list[str]
     ) -> RecordCodec:
         """Learn from the training series."""
-        is_plain = self.form == Form() and statics is None and not (cohort.readers or self.blunders)
-        if is_plain and not self.structured:
+        errors = self.error_model
+        events = _without_wild_noise(events) if errors.noise.heavy_tailed else events
+        is_plain = self.form == Form() and statics is None and not cohort.readers
+        if is_plain and not (self.structured or errors.blunders or errors.errors == "learn"):
             return SeriesCodec.fit(events, cohort.variables, self.selection.clock)
         signals, attributes, end = [], [], None
         by_variable = events.groupby("variable", observed=True, sort=False).indices
@@ -155,7 +213,7 @@ class SeriesData(OwnData):
             read = events.iloc[by_variable[name]]
             coder = signal_coder(name, reader := cohort.readers.get(name), read)
             if (
-                self.blunders
+                errors.blunders
                 and isinstance(coder, NumberCoder)
                 and read["value"].nunique() > FEW_VALUES
             ):
@@ -206,9 +264,12 @@ class SeriesData(OwnData):
 
     @cached_property
     def interpolator(self) -> Interpolator:
-        """The GP of the training series. The jobs of a sweep fit it once between them."""
-        interpolator = Interpolator(Layout(self.codec.layout.shape))
-        train = self._signals(self.splits.train)
+        """The GP of the training series."""
+        return self._fitted_process(self.splits.train)
+
+    def _fitted_process(self, rows: Batch) -> Interpolator:
+        """The jobs of a sweep fit it once between them."""
+        interpolator, train = Interpolator(Layout(self.codec.layout.shape)), self._signals(rows)
 
         def fit(path: Path) -> None:
             log.info("Fitting a Gaussian process for each variable. Later runs reuse it.")
@@ -219,13 +280,31 @@ class SeriesData(OwnData):
         return interpolator
 
     def impute(self, rows: Batch) -> Batch:
+        return self._interpolated(rows, self.interpolator)
+
+    def complete_tables(self, most: int) -> Tables:
+        """The clean series are completed by a GP of their own, so no corruption moves them."""
+        tables, clean = super().complete_tables(most), self.splits.clean_train
+        if clean is None:
+            return tables
+        process = self._fitted_process(clean)
+
+        def completed(rows: Batch) -> pd.DataFrame:
+            some = rows.take(slice(None, None, rows.rows // most + 1))
+            return self.codec.decode(self._interpolated(some, process).x)
+
+        return tables._replace(
+            clean_train=completed(clean), reference=completed(self.splits.reference)
+        )
+
+    def _interpolated(self, rows: Batch, process: Interpolator) -> Batch:
         """An attribute's gap gets the centre of its column, at full risk."""
         signals = self._signals(rows)
 
         def interpolate(path: Path) -> None:
-            save_file(self.interpolator.impute(signals, self.exact_readings)._asdict(), path)
+            save_file(process.impute(signals, self.exact_readings)._asdict(), path)
 
-        inputs = [self.interpolator.state_dict(), signals, self.exact_readings]
+        inputs = [process.state_dict(), signals, self.exact_readings]
         filled = Batch(**load_file(cached("interpolation", inputs, interpolate)))
         rest = (field[:, filled.x.shape[1] :].nan_to_num(posinf=1) for field in rows)
         return Batch(*(torch.cat(parts, dim=1) for parts in zip(filled, rest, strict=True)))
@@ -289,6 +368,8 @@ class EventsData(SeriesData):
         length: int | None = None,
         schema: str | Path | None = None,
         blunders: bool = False,
+        errors: str = "stated",
+        weight: Name | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
@@ -296,7 +377,10 @@ class EventsData(SeriesData):
             raise InputError("data=events needs a file: add data.path=events.csv.")
         self.path, self.frame, self.statics, self.keys = path, frame, statics, (id, time)
         self.reading = decimal, header_line, no_header, encoding, sheet
-        self.grid, self.blunders = Grid(hours, step, length), blunders
+        implied = self.error_model
+        errors = implied.errors if errors == "stated" else errors
+        self.error_model = replace(implied, errors=errors, blunders=blunders or implied.blunders)
+        self.grid, self.weight = Grid(hours, step, length), weight
         self.grid.check()
         self.schema = Schema() if schema is None else Schema.read(Path(str(schema)))
 
@@ -307,12 +391,45 @@ class EventsData(SeriesData):
         if not isinstance(statics, pd.DataFrame | None):
             statics = read_table(str(statics), self.reading[0], encoding=self.reading[3])
         self.form = Form.of(frame, *self.keys, in_days=bool(self.grid.hours or self.grid.step))
+        if (
+            name := self.schema.in_role("weight") if self.weight is None else self.weight
+        ) is not None:
+            self.weights, frame, statics = take_weights(name, frame, statics, self.form)
+            kept = tuple(column for column in self.schema.columns if str(column.name) != str(name))
+            self.schema = replace(self.schema, columns=kept)
         cohort, clock = read_own(frame, statics, self.form, self.schema, self.grid, self.selection)
         self.selection = replace(self.selection, clock=clock)
         return cohort
 
     def tell(self, note: str) -> None:
         warnings.warn(note, stacklevel=1)
+
+
+def _encoded(
+    codec: RecordCodec, events: pd.DataFrame, statics: pd.DataFrame | None, weight: np.ndarray
+) -> Batch:
+    """All at once, the full MIMIC's readings would take a gigabyte more."""
+    starts = np.flatnonzero(~events["id"].duplicated())
+    size, ends = CELLS_AT_ONCE // codec.layout.cells + 1, [*starts, len(events)]
+    parts = (
+        codec.encode_records(
+            events.iloc[ends[first] : ends[min(first + size, len(starts))]],
+            None if statics is None else statics.iloc[first : first + size],
+        )
+        for first in range(0, len(starts), size)
+    )
+    rows = reduce(lambda joined, more: joined.join(more), parts)
+    if (weight == 1).all():
+        return rows
+    return replace(Observation.of(rows), weight=torch.tensor(weight, dtype=torch.float32))
+
+
+def _without_wild_noise(events: pd.DataFrame) -> pd.DataFrame:
+    """Pull in the readings that heavy tails threw, which would set a signal's scale and range."""
+    by_signal = events["value"].groupby(events["variable"], observed=True)
+    low, high = (by_signal.transform("quantile", share) for share in (WILD, 1 - WILD))
+    value = events["value"]
+    return events.assign(value=value.where(events["value_err"] == 0, value.clip(low, high)))
 
 
 def _on_grid(cells: Tensor, codec: RecordCodec) -> Tensor:

@@ -12,7 +12,7 @@ from riskdiff.columns.atoms import with_tokens
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import Coder
 from riskdiff.columns.measures import NumberCoder
-from riskdiff.columns.scale import Scale
+from riskdiff.columns.scale import Scale, trusted
 from riskdiff.columns.schema import Column, Name
 from riskdiff.observation.tokens import Tokens
 from riskdiff.tables.table_codec import CODERS
@@ -34,13 +34,25 @@ def signal_coder(name: Name, reader: Coder | None, events: pd.DataFrame) -> Code
     values, risks = events[["value", "value_err"]].to_numpy(float).T
     if isinstance(reader, CategoryCoder):
         return in_one_cell(reader, values, risks)
+    scale, values = signal_scale(events)
+    column, dtype = (reader.column, reader.dtype) if reader else (Column(name, "real"), "float64")
+    scale = scale.within(column.min, column.max)
+    scale = replace(scale, decimals=0) if column.kind == "integer" else scale
+    return in_one_cell(NumberCoder(column, dtype, scale), values, risks)
+
+
+def signal_scale(events: pd.DataFrame) -> tuple[Scale, np.ndarray]:
+    """Also return the values that it was learnt from, with a likely one in place of each limit."""
+    values = events["value"].to_numpy(float)
     if "side" in events and (side := events["side"].to_numpy()).any():
         measured = Scale.of_signal(values if side.all() else values[side == 0])
         values = measured.round(limits.stand_ins(values, side)[0])
-    column, dtype = (reader.column, reader.dtype) if reader else (Column(name, "real"), "float64")
-    scale = Scale.of_signal(values).within(column.min, column.max)
-    scale = replace(scale, decimals=0) if column.kind == "integer" else scale
-    return in_one_cell(NumberCoder(column, dtype, scale), values, risks)
+    scale = Scale.of_signal(values)
+    if "value_err" in events and (risks := events["value_err"].to_numpy(float)).any():
+        decimals = Scale.of_signal(trusted(values, risks)).decimals  # Noise adds digits.
+        low, high = np.round([scale.low, scale.high], decimals or 0).tolist()
+        scale = replace(scale, low=low, high=high, decimals=decimals)
+    return scale, values
 
 
 def in_one_cell(coder: Coder, values: np.ndarray, risks: np.ndarray) -> Coder:

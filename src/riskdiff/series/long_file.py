@@ -60,7 +60,9 @@ def read_events(
         side = np.where(side == 0, flags, side)
     # As in a table, no stated error means exact.
     widths = risks.widths(given, Column("value", "real"), pairing.conventional("value", given))
-    up, down = np.nan_to_num(widths) * ~is_level
+    factors = {name: coder.column.risk_factor for name, coder in (coders or {}).items()}
+    factor = events["variable"].map(factors).astype(float).fillna(1).to_numpy()
+    up, down = np.nan_to_num(widths) * ~is_level * factor
     risk = risks.of_limits(values, (up + down) / 2, side * ~is_level)
     return with_details(events.assign(value_err=risk), up, down, side * ~is_level)
 

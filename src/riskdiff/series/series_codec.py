@@ -105,6 +105,9 @@ class RecordCodec(ColumnCodec):
         joined.statics = statics
         return joined
 
+    def with_coders(self, signals: Sequence[Coder], attributes: Sequence[Coder]) -> "RecordCodec":
+        return RecordCodec(signals, attributes, self.clock, self.form, self.follow_up)
+
     def separate(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame | None]:
         return attached.separate(frame, self.form)
 
@@ -238,9 +241,8 @@ class SeriesCodec(RecordCodec):
     @classmethod
     def fit(cls, events: pd.DataFrame, variables: list[str], clock: Clock) -> Self:
         """Learn from training readings inside the window. A variable with none is left out."""
-        values, variable = events["value"].to_numpy(float), events["variable"]
-        readings = ((name, values[variable == name]) for name in variables)
-        return cls({name: Scale.of_signal(read) for name, read in readings if len(read)}, clock)
+        readings = ((name, events[events["variable"] == name]) for name in variables)
+        return cls({n: stored.signal_scale(read)[0] for n, read in readings if len(read)}, clock)
 
     @cached_property
     def layout(self) -> Layout:

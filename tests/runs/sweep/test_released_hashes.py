@@ -16,7 +16,8 @@ RELEASED = [
     "35463411a7 data=table method=posterior corruption=none noise=laplace sampler=euler_maruyama",
     "7bd81887a6 data=events method=risk_regressor",
     "676f8edb06 data=mimic3 method=risk_conditional",
-    "bbc850c695 data=mimic4 method=clean_only corruption=rows corruption.noise=laplace",
+    "452e3ae626 data=mimic4 method=clean_only",
+    "a714d3b30d data=abalone method=clean_only corruption=rows corruption.noise=laplace",
     "7a367d059c data=physionet2012 method=posterior experiment=table1_series",
     "22e60a38f6 data=wards method=risk_sensitive",
     "4804e49f1e data=mixture method=standard method.optim.lr=0.1 +trainer.gradient_clip_val=1",
@@ -33,6 +34,11 @@ def _no_data_files(tmp_path, monkeypatch):
 def test_a_run_keeps_the_hash_that_the_release_gave_it(line):
     digest, *overrides = line.split()
     assert plan_run(Composer(), overrides).hash[:10] == digest
+
+
+def test_a_run_of_series_that_ignored_its_corruption_is_not_taken_for_one_that_has_it():
+    overrides = "data=mimic4 method=clean_only corruption=rows corruption.noise=laplace"
+    assert plan_run(Composer(), overrides.split()).hash[:10] != "bbc850c695"
 
 
 def test_a_newer_key_counts_only_away_from_its_default(tmp_path, monkeypatch):

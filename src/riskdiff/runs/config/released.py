@@ -18,7 +18,7 @@ RELEASED_KEYS = {
     "config": "seed samples",
     "backbone/mlp backbone/temporal": "width depth",
     "backbone/transformer": "width depth heads",
-    "clinical/series": f"{_SERIES} seed",
+    "clinical/series": f"{_SERIES} seed corruption",
     "corruption/all corruption/cauchy corruption/cells corruption/rows": _NOISE,
     "corruption/missing corruption/missing30 corruption/none": "share noise",
     "corruption/uneven": "scale positive_share share risk_factor noise",
@@ -43,8 +43,12 @@ RELEASED_KEYS = {
     "trainer/default trainer/fast": "max_steps accelerator devices strategy precision "
     "log_every_n_steps enable_progress_bar compile",
 }
-"""The keys that these files of conf/ had. It never changes: any other key in them is newer."""
+"""The keys that these files of conf/ had. It never changes: any other key in them is newer.
 
+Series gained `corruption` later. It counts, so that no run that ignored it passes for one with it.
+"""
+
+_NONE = {"_target_": "riskdiff.data.corruption.Missing", "share": 0.0, "noise": None}
 _DEFAULT = "<a newer key at its default>"
 
 
@@ -74,6 +78,18 @@ def as_released(cfg: DictConfig, newer: dict[str, Any]) -> dict[str, Any]:
             # Marked and not removed, so that it also vanishes wherever it is interpolated.
             OmegaConf.update(marked, path, _DEFAULT, merge=False)
     return _respelt(OmegaConf.to_container(marked, resolve=True))
+
+
+def undamaged_series(
+    settings: dict[str, Any], choices: dict[str, str | None]
+) -> tuple[dict[str, Any], dict[str, str | None]]:
+    """Series once ignored the default corruption, so that is how a run with none was spelt."""
+    data = settings["data"]
+    if choices["corruption"] != "none" or "hours" not in data or data.get("corruption") != _NONE:
+        return settings, choices
+    data = {key: value for key, value in data.items() if key != "corruption"}
+    ignored = {"data": data, "corruption": _NONE | {"share": 0.05}}
+    return settings | ignored, choices | {"corruption": "missing"}
 
 
 def _content(loader: ConfigLoaderImpl, name: str) -> dict[str, Any]:

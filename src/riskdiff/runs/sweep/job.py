@@ -13,7 +13,7 @@ from riskdiff.evaluation.record import FORMAT, RECORD, read_record
 from riskdiff.files import atomic, read_json
 from riskdiff.runs.config import Composer
 from riskdiff.runs.config.mistakes import explained, key_of
-from riskdiff.runs.config.released import as_released
+from riskdiff.runs.config.released import as_released, undamaged_series
 from riskdiff.runs.sweep.identity import SCORING, Identity, identify, inputs_hash
 
 RESULTS = ("metrics.json", "samples.csv", "model")
@@ -46,7 +46,7 @@ class Job:
         with explained():
             config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
             settings = as_released(cfg, composer.newer_defaults(composition, overrides))
-        identity = identify(settings, choices, composer.code_dirs)
+        identity = identify(*undamaged_series(settings, choices), composer.code_dirs)
         return cls(cfg, config, choices, overrides, swept, composer.code_dirs, identity)
 
     def at(self, folder: Path) -> Self:
