@@ -4,6 +4,8 @@ defaults:
   - override /data: abalone
   - override /corruption: cells
 
+corruption:
+  matched: true
 data:
   batch_size: 256
 trainer:

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from riskdiff.api.fitting import fit
     from riskdiff.api.model import Model, load
     from riskdiff.data.benchmark import BenchmarkData
-    from riskdiff.data.datamodule import RiskData
+    from riskdiff.data.corruption import Corruption
+    from riskdiff.data.datamodule import RiskData, Splits
     from riskdiff.diffusion.samplers import Sampler
     from riskdiff.diffusion.sde import SDE
     from riskdiff.evaluation.metrics.two_sample import TwoSampleMetric
@@ -28,6 +29,7 @@ __all__ = [
     "Backbone",
     "Batch",
     "BenchmarkData",
+    "Corruption",
     "Diffusion",
     "InputError",
     "Layout",
@@ -39,6 +41,7 @@ __all__ = [
     "RiskData",
     "RiskdiffError",
     "Sampler",
+    "Splits",
     "TwoSampleMetric",
     "build",
     "fit",
@@ -53,6 +56,8 @@ _HOMES = {
     "pool": "inference.pooling",
     "Model": "api.model",
     "RiskData": "data.datamodule",
+    "Splits": "data.datamodule",
+    "Corruption": "data.corruption",
     "BenchmarkData": "data.benchmark",
     "Sampler": "diffusion.samplers",
     "SDE": "diffusion.sde",

@@ -4,6 +4,7 @@ import logging
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class Corruption(ABC):
+    """Damages a benchmark's training rows and, in a call of its own, its validation rows."""
+
     @property
     def options(self) -> dict[str, Any]:
         """The options that a user would give `fit` for such a table."""
@@ -53,6 +56,8 @@ class AddedNoise(Corruption):
     """The stated risk over the true one."""
     errors: str = "stated"
     """With "learn", the model is told that the stated risks may be off by a factor."""
+    matched: bool = False
+    """Whether the scales are divided by the family's `strength`, so that families compare."""
 
     @property
     def options(self) -> dict[str, Any]:
@@ -60,6 +65,8 @@ class AddedNoise(Corruption):
 
     def __post_init__(self) -> None:
         _require("risk_factor", self.risk_factor, 0)
+        if not isinstance(self.matched, bool):
+            raise InputError(f"corruption.matched must be true or false, not {self.matched!r}.")
 
     @abstractmethod
     def scales(self, numbers: pd.DataFrame) -> np.ndarray:
@@ -71,6 +78,8 @@ class AddedNoise(Corruption):
             log.warning("The table has no numbers to add noise to, so it stays clean.")
             return clean.copy()
         scales = pd.DataFrame(self.scales(numbers), numbers.index, numbers.columns)
+        if self.matched:
+            scales /= strength(self.noise)
         noise, stated = self.draw(self.risk_factor * scales)
         damaged = clean.copy()
         damaged[numbers.columns] = numbers + scales * noise
@@ -262,6 +271,14 @@ class Selection(Corruption):
         rank = 1 if numbers.empty else numbers.iloc[:, 0].rank(pct=True)
         chance = self.least + (1 - self.least) * rank**2
         return clean.assign(_weight=1 / chance)[_uniform(len(clean), 1)[:, 0] < chance]
+
+
+def strength(noise: Noise) -> float:
+    """A family's standard deviation or, if it has none, its median size over a Gaussian's."""
+    if math.isfinite(deviation := noise.deviation()):
+        return round(deviation, 5)
+    sizes = torch.logspace(-2, 3, 5000)
+    return float(np.interp(0.75, noise.cdf(sizes), sizes)) / NormalDist().inv_cdf(0.75)
 
 
 def _uniform(rows: int, columns: int) -> np.ndarray:

@@ -52,6 +52,12 @@ class Noise(ABC):
         log_phi = self.characteristic(y).abs().clamp(min=1e-300).log()
         return weight / weight.sum(), y, log_phi
 
+    def deviation(self) -> float:
+        """The standard deviation at unit scale, from φ's curvature at 0. It may be infinite."""
+        y = torch.tensor([1e-4, 1e-5], dtype=torch.float64)
+        coarse, fine = ((-2 * self.characteristic(y).log()).sqrt() / y).tolist()
+        return fine if fine < 1.02 * coarse else math.inf
+
     def log_density(self, value: Tensor) -> Tensor:
         """ln f at unit scale. Unless a family defines it, φ is inverted."""
         return densities.look_up(self._inverted, value)
@@ -150,6 +156,9 @@ class StudentT(Noise):
 
     def sample(self, shape: tuple[int, ...]) -> Tensor:
         return torch.distributions.StudentT(self.df).sample(shape)
+
+    def deviation(self) -> float:
+        return math.sqrt(self.df / (self.df - 2)) if self.df > 2 else math.inf
 
     def log_density(self, value: Tensor) -> Tensor:
         power = (self.df + 1) / 2
