@@ -22,4 +22,4 @@ defaults:
 
 seed: 0
 samples: 5000  # rows generated for samples.csv and the metrics
-objective: val_loss  # the entry of metrics.json by which a search compares its trials
+objective: val_score  # the entry of metrics.json by which a search compares its trials

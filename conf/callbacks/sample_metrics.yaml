@@ -1,4 +1,4 @@
-# Compares samples with the validation rows, as val_sliced_wasserstein and val_<each of metrics>.
+# Logs val_score, val_sliced_wasserstein and val_<each of metrics>, from the validation rows.
 sample_metrics:
   _target_: riskdiff.runs.training.sample_metrics.SampleMetrics
   every: 500  # steps

@@ -9,10 +9,12 @@ from scipy import stats
 
 from riskdiff.data.benchmark import BenchmarkData
 from riskdiff.data.corruption import CellNoise, Missing
+from riskdiff.data.error_model import ErrorModel
 from riskdiff.data.mixture import Mixture
 from riskdiff.errors import InputError
 from riskdiff.observation.noise import Gaussian
 from riskdiff.runs import config
+from riskdiff.runs.config.locator import CONF
 
 
 class Given(BenchmarkData):
@@ -34,13 +36,14 @@ def build(*overrides):
     return instantiate(config.compose(list(overrides)).data)
 
 
-def test_splits_partition_the_table_and_only_training_rows_are_damaged(table):
+def test_splits_partition_the_table_and_only_the_reference_stays_clean(table):
     data = Given(table, corruption=Missing(0.2))
     parts = data.tables.clean_train, data.tables.validation, data.tables.reference
     assert [len(part) for part in parts] == [260, 40, 100]
     assert sorted(pd.concat(parts).a) == sorted(table.a)
     assert data.splits.train.gaps.float().mean() == pytest.approx(0.2, abs=0.05)
-    assert not data.splits.reference.risk.any() and not data.splits.validation.risk.any()
+    assert data.splits.validation.gaps.float().mean() == pytest.approx(0.2, abs=0.1)
+    assert not data.splits.reference.risk.any()
     x, risk = next(iter(data.train_dataloader()))
     assert x.isfinite().all() and risk.isfinite().all() and risk.any()
 
@@ -117,6 +120,19 @@ def test_every_corruption_composes_with_an_injected_family(corruption):
     data = build("data=breast_cancer", f"corruption={corruption}", "corruption.noise=student_t")
     assert bool(data.splits.train.risk.any()) == (corruption != "none")
     assert bool(data.splits.train.gaps.any()) == corruption.startswith("missing")
+
+
+@pytest.mark.parametrize("name", sorted(file.stem for file in (CONF / "corruption").iterdir()))
+def test_validation_rows_are_damaged_as_the_training_rows_are(name, monkeypatch):
+    monkeypatch.setattr(ErrorModel, "learn", lambda _, *unchanged: unchanged)  # It is slow.
+    splits = build("data=mixture", "data.rows=600", f"corruption={name}").splits
+    shares = [
+        torch.stack([(rows.risk == 0).float().mean(), rows.gaps.float().mean()])
+        for rows in (splits.train, splits.validation)
+    ]
+    torch.testing.assert_close(*shares, atol=0.15, rtol=0)
+    assert [kind.name for kind in splits.validation.kinds] == [k.name for k in splits.train.kinds]
+    assert (splits.validation.weight is None) == (splits.train.weight is None)
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ SHOWN_ROWS = 1500
 
 
 class BenchmarkData(RiskData):
-    """Splits a clean table by row and damages the training part. A subclass writes `load`."""
+    """Splits a clean table by row and damages all but the reference. A subclass writes `load`."""
 
     def __init__(
         self,
@@ -43,6 +43,7 @@ class BenchmarkData(RiskData):
 
     @cached_property
     def tables(self) -> Tables:
+        """Its validation rows are the clean ones, which serve a floor alone."""
         with seeded(self.seed, "load"):
             table = self.load()
         self._check(table)
@@ -52,13 +53,12 @@ class BenchmarkData(RiskData):
         clean, validation, reference = (
             table.iloc[part].reset_index(drop=True) for part in np.s_[:a, a:b, b:]
         )
-        with seeded(self.seed, "corruption"):
-            damaged = self.corruption(clean) if self.corruption else clean
-        return Tables(damaged, clean, validation, reference)
+        return Tables(self._damaged(clean, "corruption"), clean, validation, reference)
 
     def split(self) -> Splits:
         tables, errors = self.tables, ErrorModel(**getattr(self.corruption, "options", {}))
         self._train, schema = errors.arrange(tables.train, None)
+        validation, _ = errors.arrange(self._damaged(tables.validation, "validation"), schema)
         with seeded(self.seed, "errors"):
             mended, schema = errors.learn(self._train, schema)
         codec = (
@@ -71,8 +71,8 @@ class BenchmarkData(RiskData):
             rows = codec.encode(clean)
             return Batch(rows.x, rows.risk.where(rows.gaps, 0))
 
-        clean = tables.validation, tables.reference, tables.clean_train
-        return Splits(codec, codec.encode(self._train), *map(exact, clean))
+        damaged, clean = (self._train, validation), (tables.reference, tables.clean_train)
+        return Splits(codec, *map(codec.encode, damaged), *map(exact, clean))
 
     def impute(self, rows: Batch) -> Batch:
         return knn.impute(rows, self.splits.train, self.splits.codec.layout)
@@ -82,6 +82,10 @@ class BenchmarkData(RiskData):
         guesses = self.splits.codec.decode(self.impute(self.splits.train.take(slice(SHOWN_ROWS))).x)
         shown = self._train[guesses.columns].head(SHOWN_ROWS).reset_index(drop=True).fillna(guesses)
         return self.tables._replace(train=shown)
+
+    def _damaged(self, clean: pd.DataFrame, stream: str) -> pd.DataFrame:
+        with seeded(self.seed, stream):
+            return self.corruption(clean) if self.corruption else clean
 
     def _check(self, table: pd.DataFrame) -> None:
         source = f"{type(self).__name__}.load()"

@@ -31,8 +31,8 @@ CHUNK_CELLS = 2**16
 class Splits:
     """Encoded rows, with their gaps unfilled.
 
-    A benchmark damages `train` alone. Where no clean version exists, as with a user's table or
-    real stays, the held-out rows have risks and gaps too.
+    A benchmark damages `train` and `validation`. Where no clean version exists, as with a user's
+    table or real stays, `reference` has risks and gaps too.
     """
 
     codec: Codec

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 LOWER, HIGHER, NEITHER = 1, -1, 0
+VAL_SCORE = "val_score"
 
 
 class Entry(NamedTuple):
@@ -26,6 +27,15 @@ METRICS = {
     "outside": Entry(
         "Share of samples outside the three-sigma circles. Lower is better.", LOWER, headline=True
     ),
+    VAL_SCORE: Entry(
+        "How unlikely the samples make the damaged validation rows, in nats. Lower is better.",
+        LOWER,
+        headline=True,
+    ),
+    "restoration_rmse": Entry(
+        "Error of the damaged numbers' estimates, in standard deviations. Lower is better.", LOWER
+    ),
+    "restoration_coverage": Entry("Share of true values in their 90% intervals. 0.9 is best."),
     "observed_wasserstein": Entry("Distance to measured readings. Lower is better.", LOWER),
     "shape_error": Entry("Mean error of the columns' distributions, in percent.", LOWER),
     "trend_error": Entry("Mean error of the pairs' joint distributions, in percent.", LOWER),
@@ -49,7 +59,13 @@ METRICS = {
         "The loss on validation rows. Lower is better. xd and posterior have scales of their own.",
         LOWER,
     ),
+    "cpu_seconds": Entry("CPU time of training, over all its stages, threads and workers."),
+    "parameters": Entry("The numbers that were learnt, over all the model's stages."),
+    "noise_rms": Entry("Root mean square of the injected noise, in standard deviations."),
+    "noise_median": Entry("Median size of the injected noise, in standard deviations."),
 }
+
+COSTS = ("cpu_seconds", "train_seconds", "parameters")
 
 OWN_SCALES = ("xd", "posterior")
 """The methods whose `val_loss` cannot be compared with another's."""

@@ -14,9 +14,11 @@ from riskdiff.data.datamodule import RiskData, Tables
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.errors import DivergedError
 from riskdiff.evaluation import metrics
+from riskdiff.evaluation.catalogue import VAL_SCORE
 from riskdiff.evaluation.metrics.columns import column_metrics
 from riskdiff.evaluation.metrics.dynamics import series_metrics
 from riskdiff.evaluation.metrics.prd import Curve
+from riskdiff.evaluation.metrics.predictive import predictive_score
 from riskdiff.evaluation.metrics.space import Space
 from riskdiff.evaluation.metrics.two_sample import named_scores
 from riskdiff.evaluation.reports import figures
@@ -63,6 +65,9 @@ def evaluate(
             generated.to_csv(file, index=False)
 
         scores = data.extra_metrics(generated)
+        valid = codec.encode(generated).x
+        if data.splits.validation.rows:
+            scores[VAL_SCORE] = predictive_score(valid, data.splits.validation, codec, method.noise)
         needed = metrics.DetectorAUC.min_rows
         if min(samples, data.splits.train.rows, data.splits.reference.rows) < needed:
             log.warning(
@@ -77,7 +82,6 @@ def evaluate(
             floors = data.extra_metrics(tables.clean_train)
             scores |= {f"floor_{name}": value for name, value in floors.items()}
         if len(data.step_times):
-            valid = codec.encode(generated).x
             scores |= series_metrics(valid, data.splits.reference, codec.layout)
             measured = with_own_gaps(method, samples)
             scores |= record_scores(valid, measured, data.splits.train, data.splits.reference, data)

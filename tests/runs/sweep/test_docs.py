@@ -47,9 +47,18 @@ def _elsewhere(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
 
 
+def test_a_users_backbone_and_corruption_make_a_run():
+    write_files("extending.md")
+    assert main([*arguments(lines("extending.md")[1]), *SHORT]) == 0
+    found = json.loads(Path("runs/coarse/metrics.json").read_text())
+    assert found["parameters"] == (3 + 1) * 32 + (16 + 1) * 2
+    assert found["noise_rms"] == pytest.approx(0.5 / 12**0.5 / 1.25**0.5, rel=0.2)
+    assert {"val_score", "restoration_rmse", "cpu_seconds"} <= found.keys()
+
+
 def test_a_users_data_set_method_metric_and_noise_join_a_sweep(runs):
     write_files("extending.md")
-    [line] = lines("extending.md")
+    line = lines("extending.md")[0]
     assert main([*arguments(line), *SHORT]) == 0
     own, built_in = (run["folder"] for run in runs())
     assert json.loads((own / "metrics.json").read_text())["kept_rows"] == 650 / 2
@@ -72,7 +81,7 @@ def test_a_users_method_goes_from_a_search_to_a_report(runs):
             trained = {path: path.stat().st_mtime_ns for path in Path().rglob("last.ckpt")}
         assert main([*command, *small * (command[0] == "train")]) == 0
 
-    trials = pd.read_csv("runs/search/results.csv").sort_values("val_loss")
+    trials = pd.read_csv("runs/search/results.csv").sort_values("val_score")
     assert trials["method.share"].nunique() == 2
     assert "2 trials" in Path("runs/search/report.html").read_text()
     results = pd.read_csv("runs/study/results.csv")

@@ -26,7 +26,9 @@ def test_evaluate_gives_what_train_would_have_and_train_gives_its_own_back(train
 
     assert main(["evaluate", "one", *other]) == 0
     assert (run / "samples.csv").read_text() == Path("two/samples.csv").read_text() != first
-    assert json.loads((run / "metrics.json").read_text()) == facts
+    expected = json.loads(Path("two/metrics.json").read_text())
+    expected |= {name: facts[name] for name in ("train_seconds", "cpu_seconds")}
+    assert json.loads((run / "metrics.json").read_text()) == expected != facts
     record = json.loads((run / "run.json").read_text())
     assert set(other) <= set(record["overrides"]) and "samples=60" not in record["overrides"]
     assert record["choices"]["sampler"] == "ode"
@@ -78,7 +80,7 @@ def test_a_training_that_fails_is_tried_once_for_all_its_jobs(train, runs):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_sweep_of_the_first_release_is_scored_again(project, monkeypatch):
     monkeypatch.delenv("RISKDIFF_DATA", raising=False)
-    frozen = Path(__file__).parents[1] / "release/frozen/sweep"
+    frozen = Path(__file__).parents[2] / "release/frozen/sweep"
     [run] = [shutil.copytree(path, Path(path.name)) for path in frozen.glob("*-posterior-*")]
     old = json.loads((run / "metrics.json").read_text())
     assert main(["evaluate", str(run), "samples=35"]) == 0

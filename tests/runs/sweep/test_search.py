@@ -27,7 +27,7 @@ def launched(monkeypatch):
             rate = job.config["method"]["optim"]["lr"]
             job.write("failed" if rate > 0.5 else "done")
             loss = (math.log10(rate) + 2) ** 2 + job.config["seed"]
-            (job.folder / "metrics.json").write_text(json.dumps({"val_loss": loss, "f8": -loss}))
+            (job.folder / "metrics.json").write_text(json.dumps({"val_score": loss, "f8": -loss}))
             (job.folder / "samples.csv").touch()
             (job.folder / "model").touch()
 
@@ -72,7 +72,7 @@ def test_seeds_repeat_each_trial_and_ranges_keep_their_steps(train, launched, ca
     assert [job.config["seed"] for job in launched] == [0, 1, 0, 1]
     assert {job.config["backbone"]["width"] for job in launched} <= {8, 16, 24, 32}
     mean = 0.5 if 0.01 in rates(launched) else 1.5
-    assert f"The best val_loss is {mean}," in capsys.readouterr().out and "seed" not in best()
+    assert f"The best val_score is {mean}," in capsys.readouterr().out and "seed" not in best()
 
 
 @pytest.mark.parametrize(
@@ -82,9 +82,17 @@ def test_seeds_repeat_each_trial_and_ranges_keep_their_steps(train, launched, ca
         ([RATE, "seed=range(1000000000)"], "Split it"),
         (["sde=vp,vee"], "Did you mean ve"),
         (["method.optim.lr=tag(log,interval(0,1))"], "Cannot search"),
-        (["method.optim.lr=0.01,0.1", "objective=val_los"], "Choose from: val_loss, f8"),
+        (["method.optim.lr=0.01,0.1", "objective=val_los"], "Choose from: val_score, f8"),
     ],
 )
 def test_a_search_that_cannot_work_says_why(train, launched, overrides, message, capsys):
     assert train(*OPTUNA, *overrides, "hydra.sweeper.n_jobs=1") == 1
     assert message in capsys.readouterr().err and len(launched) <= 1
+
+
+def test_a_search_from_before_val_score_goes_on_by_its_own_objective(train, launched, capsys):
+    command = [*OPTUNA, "method.optim.lr=0.01,0.1", "hydra.sweeper.n_trials=1"]
+    train(*command, "objective=f8")
+    (launched[0].folder / "metrics.json").write_text('{"f8": 1}')
+    assert train(*command) == 0
+    assert capsys.readouterr().out.count("The best f8") == 2

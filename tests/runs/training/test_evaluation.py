@@ -10,7 +10,7 @@ from riskdiff.data.imputers import knn
 from riskdiff.data.mixture import Mixture
 from riskdiff.errors import DivergedError
 from riskdiff.evaluation.scoring import evaluate
-from riskdiff.observation.noise import Cauchy
+from riskdiff.observation.noise import Cauchy, Gaussian
 
 NAME = r"$\broken{ <b>"
 
@@ -39,6 +39,8 @@ class WithoutCleanRows(RiskData):
 
 class Replays:
     """Stands in for a trained method whose samples are known."""
+
+    noise = Gaussian()
 
     def __init__(self, x):
         self.x = x

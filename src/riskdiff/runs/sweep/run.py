@@ -21,6 +21,7 @@ from lightning.pytorch.loggers import Logger
 from riskdiff import store
 from riskdiff.errors import InputError, NotApplicableError, RiskdiffError
 from riskdiff.evaluation.catalogue import METRICS
+from riskdiff.evaluation.metrics.restoration import restoration
 from riskdiff.evaluation.metrics.two_sample import directions
 from riskdiff.evaluation.record import read_record
 from riskdiff.evaluation.scoring import evaluate
@@ -33,10 +34,12 @@ from riskdiff.runs.sweep.job import Job, write_json
 from riskdiff.runs.sweep.sharing import is_trained, trained_runs
 from riskdiff.runs.sweep.superseded import ARCHIVE, clear_run_folder
 from riskdiff.runs.training.callbacks import STEPS
+from riskdiff.runs.training.cost import count_parameters, cpu_seconds
 from riskdiff.runs.training.launchers import is_first_rank
 from riskdiff.runs.training.losses import read_losses
 from riskdiff.runs.training.procedure import tune
 from riskdiff.runs.training.tracking import lightning_logger, wandb_run
+from riskdiff.seeds import seeded
 
 log = logging.getLogger(__name__)
 
@@ -101,10 +104,12 @@ def _donor(job: Job) -> Path | None:
 
 def _train(job: Job, pieces: Pieces, loggers: list[Logger]) -> tuple[store.Saved, dict[str, float]]:
     data, method, sampler = pieces
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), cpu_seconds()
     train(job.cfg, pieces, job.folder, loggers)
     method.facts["train_seconds"] = round(time.perf_counter() - start, 2)
+    method.facts["cpu_seconds"] = round(cpu_seconds() - cpu_start, 2)
     saved = store.Saved.trained(job.cfg, method, sampler, data.splits.codec)
+    method.facts["parameters"] = count_parameters(saved.model)
     _keep(job, saved, method.facts)
     return saved, method.facts
 
@@ -158,7 +163,12 @@ def _score(
         new, cfg = Path(scratch), job.cfg
         options = {"samples": cfg.samples, "seed": cfg.seed, "codec": saved.codec, "own": metrics}
         scores = evaluate(saved.model, pieces.data, pieces.sampler, new, **options)
-        write_json(new / "metrics.json", _finite(scores | facts))
+        with seeded(cfg.seed, "restoration"):
+            scores |= restoration(
+                saved.model, saved.codec, pieces.data, pieces.sampler, cfg.samples
+            )
+        # A callback may have taken `val_score` from fewer samples.
+        write_json(new / "metrics.json", _finite(scores | facts | scores))
         shutil.rmtree(job.folder / "figures", ignore_errors=True)
         for path in new.iterdir():
             path.replace(job.folder / path.name)

@@ -24,7 +24,15 @@ from optuna.distributions import (
 )
 
 from riskdiff.errors import InputError
-from riskdiff.evaluation.catalogue import HIGHER, LOWER, METRICS, OWN_SCALES, entry
+from riskdiff.evaluation.catalogue import (
+    COSTS,
+    HIGHER,
+    LOWER,
+    METRICS,
+    OWN_SCALES,
+    VAL_SCORE,
+    entry,
+)
 from riskdiff.evaluation.record import SEARCH
 from riskdiff.files import atomic, read_json
 from riskdiff.runs.config import make
@@ -67,15 +75,22 @@ class Search:
         self.fixed = list(product(*map(values, fixed)))
         self.space = {axis.get_key_element(): _distribution(axis) for axis in searched.values()}
         self.objective = self._check_every_choice()
+        path = sweep.folder / SEARCH
+        self.earlier = read_json(path) if path.exists() else {"trials": []}
+        if self.objective == VAL_SCORE and "objective" not in axes:
+            self.objective = self._objective_of_a_release() or VAL_SCORE
+        if self.objective == VAL_SCORE and searched.keys() & {"data", "corruption"}:
+            log.warning(
+                "val_score compares runs on the same rows, so not data sets or corruptions."
+            )
         if self.objective == "val_loss" and searched.keys() & {"data", "method", "noise"}:
             log.warning(
                 "val_loss compares neither data sets, nor noise families, nor %s with others.",
                 " or ".join(OWN_SCALES),
             )
-        if self.objective in METRICS and self.objective != "val_loss":
+        if self.objective in METRICS and self.objective not in ("val_loss", VAL_SCORE, *COSTS):
             log.warning(
-                "%s is scored on the test rows, so the search tunes on them. val_loss is not, nor "
-                "val_sliced_wasserstein with callbacks=sample_metrics.",
+                "%s is scored against the truth, so the search tunes on it. val_score is not.",
                 self.objective,
             )
         self.trials = [self._trial(params) for params in self._asked_before()]
@@ -157,9 +172,14 @@ class Search:
 
     def _asked_before(self) -> list[dict[str, Any]]:
         """Those of an earlier search in this folder count too, if they lie in this one's space."""
-        path = self.sweep.folder / SEARCH
-        asked = [trial["params"] for trial in read_json(path)["trials"]] if path.exists() else []
-        return [params for params in asked if self._holds(params)]
+        return [trial["params"] for trial in self.earlier["trials"] if self._holds(trial["params"])]
+
+    def _objective_of_a_release(self) -> str | None:
+        """A search that began before there was a `val_score` goes on as it began."""
+        names = (name for trial in self.earlier["trials"] for name in trial["runs"])
+        results = (self.sweep.folder / name / "metrics.json" for name in names)
+        lacking = any(path.exists() and VAL_SCORE not in read_json(path) for path in results)
+        return self.earlier["objective"] if lacking else None
 
     def _holds(self, params: dict[str, Any]) -> bool:
         try:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
-from riskdiff.evaluation.catalogue import entry
+from riskdiff.evaluation.catalogue import COSTS, VAL_SCORE, entry
 from riskdiff.evaluation.reports.runs import Results
 from riskdiff.methods.method import VAL_LOSS
 from riskdiff.runs.config.composer import GROUPS as CONFIG_GROUPS
@@ -35,7 +35,7 @@ def comparison(
             {name for run in results.runs for name in run.metrics},
             results.directions,
         )
-        names = [name for name in results.metrics if name not in (VAL_LOSS, "train_seconds")]
+        names = [name for name in results.metrics if name not in (VAL_LOSS, *COSTS)]
     bars = [
         panels.BarPlot(
             title=f"{name}: {meaning}" if (meaning := entry(name, directions).meaning) else name,
@@ -48,7 +48,9 @@ def comparison(
     training = [
         panels.LinePlot(title="Loss", x=STEP, y=[LOSS], groupby_aggfunc="mean"),
         panels.LinePlot(title="Validation loss", x=STEP, y=[VAL_LOSS], groupby_aggfunc="mean"),
-        panels.BarPlot(title="Seconds of training", metrics=["train_seconds"]),
+        panels.BarPlot(title="Seconds of training", metrics=["train_seconds", "cpu_seconds"]),
+        panels.BarPlot(title="Parameters", metrics=["parameters"]),
+        panels.ScatterPlot(title="Quality against cost", x="cpu_seconds", y=VAL_SCORE),
     ]
     sections: dict[str, list] = {
         "Quality, beside the floor of clean rows": bars,

@@ -10,7 +10,7 @@ from riskdiff.data.datamodule import RiskData
 from riskdiff.devices import current
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.errors import DivergedError, InputError
-from riskdiff.evaluation.metrics import SlicedWasserstein
+from riskdiff.evaluation.metrics.predictive import predictive_score
 from riskdiff.methods import Method
 from riskdiff.methods.method import VAL_LOSS
 from riskdiff.methods.trained import Trained
@@ -92,7 +92,7 @@ def tune(method: Method, data: RiskData, sampler: Sampler, seed: int) -> None:
         # Every candidate gets the same noise, so that only the option differs.
         with seeded(seed, "tune"):
             generated = method.sample(sampler, TUNING_SAMPLES)
-            return SlicedWasserstein().between(generated, data.imputed_validation.x)
+        return predictive_score(generated, data.splits.validation, data.splits.codec, method.noise)
 
     if data.splits.validation.rows:
         method.tune(validation_error)

@@ -9,9 +9,10 @@ from torchmetrics import Metric
 from riskdiff.data.datamodule import RiskData
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.evaluation.metrics import SlicedWasserstein
+from riskdiff.evaluation.metrics.predictive import predictive_score
 from riskdiff.evaluation.metrics.space import Space
 from riskdiff.evaluation.metrics.two_sample import named_scores
-from riskdiff.evaluation.scoring import MAX_ROWS, comparable
+from riskdiff.evaluation.scoring import comparable
 from riskdiff.methods.method import Method, outside_training
 from riskdiff.runs.config.mistakes import check_count
 from riskdiff.seeds import seeded
@@ -50,10 +51,12 @@ class SampleMetrics(Callback):
         codec = data.splits.codec
         if self.space is None:
             with outside_training(), seeded("validation rows"):
-                table = comparable(data.complete_tables(MAX_ROWS).validation, codec)
+                table = comparable(codec.decode(data.imputed_validation.x), codec)
             self.space = Space(table)
             self.real = self.space(table)
         with outside_training(), seeded("sample metrics"):
-            made = comparable(codec.decode(method.sample(self.sampler, self.samples)), codec)
-            scores = named_scores(self.metrics, self.space(made), self.real)
+            made = codec.decode(method.sample(self.sampler, self.samples))
+            scores = named_scores(self.metrics, self.space(comparable(made, codec)), self.real)
+            held_out = data.splits.validation
+            scores["score"] = predictive_score(codec.encode(made).x, held_out, codec, method.noise)
         return {f"val_{name}": score for name, score in scores.items()}
