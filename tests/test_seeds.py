@@ -26,3 +26,19 @@ def test_the_callers_stream_survives_even_an_error():
     with pytest.raises(ZeroDivisionError), seeded(1):
         len(torch.rand(3)) / 0
     assert torch.get_rng_state().equal(before)
+
+
+def test_every_gpu_is_seeded_and_restored_whichever_is_current(monkeypatch):
+    streams = {0: "first", 1: "second"}
+    stand_ins = {
+        "is_initialized": lambda: True,
+        "device_count": lambda: 2,
+        "get_rng_state": streams.get,
+        "set_rng_state": lambda state, gpu: streams.update({gpu: state}),
+        "manual_seed_all": lambda seed: streams.update(dict.fromkeys(streams, seed)),
+    }
+    for name, value in stand_ins.items():
+        monkeypatch.setattr(torch.cuda, name, value)
+    with seeded(3):
+        assert streams == {0: mix(3), 1: mix(3)}
+    assert streams == {0: "first", 1: "second"}

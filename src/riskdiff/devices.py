@@ -1,6 +1,7 @@
 """Which processor a command computes on."""
 
 import re
+import warnings
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
@@ -31,8 +32,26 @@ def choose_device(name: Device = None) -> torch.device:
     return torch.device("cuda", int(named[1] or torch.cuda.current_device()))
 
 
+def trainer_device(accelerator: object) -> torch.device:
+    """Return the GPU of a run's `trainer.accelerator` if this machine has it, and else the CPU."""
+    try:
+        return choose_device(str(accelerator))
+    except InputError:
+        return torch.device("cpu")
+
+
+def native_precision(precision: object, device: torch.device) -> object:
+    """A GPU before Ampere, such as a T4, only emulates bf16, and `torch.compile` then gives up."""
+    if str(precision).startswith("bf16") and device.type == "cuda":
+        with torch.cuda.device(device):
+            if not torch.cuda.is_bf16_supported(including_emulation=False):
+                warnings.warn("This GPU has no bf16, so it trains in 32 bits.", stacklevel=1)
+                return "32-true"
+    return precision
+
+
 def current(device: torch.device) -> AbstractContextManager:
-    """Make a GPU the current one for a block, since that is the one whose stream is seeded."""
+    """Make a GPU the current one for a block. That also starts CUDA, so that it can be seeded."""
     if device.type != "cuda":
         return nullcontext()
     torch.cuda.init()

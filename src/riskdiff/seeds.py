@@ -16,16 +16,16 @@ def mix(*parts: int | str) -> int:
 
 
 def reseed(seed: int) -> None:
-    """Seed torch's CPU stream and the current GPU's. Cheap enough for every step."""
+    """Seed torch's CPU stream and every GPU's. Cheap enough for every step."""
     torch.default_generator.manual_seed(seed)
     if torch.cuda.is_initialized():
-        torch.cuda.manual_seed(seed)
+        torch.cuda.manual_seed_all(seed)
 
 
 @contextmanager
 def seeded(*parts: int | str) -> Iterator[None]:
     """Run a block on torch streams of its own, then restore the caller's."""
-    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
     with in_turn(), torch.random.fork_rng(devices=gpus):
         reseed(mix(*parts))
         yield

@@ -1,6 +1,6 @@
 """`device`, on a GPU where there is one, and everywhere on a pretended one."""
 
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 import riskdiff
 from riskdiff.api import fitting
 from riskdiff.cli import main
-from riskdiff.devices import choose_device
+from riskdiff.devices import choose_device, native_precision, trainer_device
 from riskdiff.runs import config
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -156,6 +156,28 @@ def test_which_device_is_chosen(monkeypatch, gpus, name, result):
     refused = pytest.raises(riskdiff.InputError, match=result) if " " in result else nullcontext()
     with refused:
         assert str(choose_device(name)) == result
+
+
+@pytest.mark.filterwarnings("ignore:This GPU")
+def test_a_run_takes_its_own_gpu_and_bf16_only_if_that_one_has_it(monkeypatch):
+    now = [0]
+
+    @contextmanager
+    def on(device):
+        now.append(device.index)
+        yield
+        now.pop()
+
+    def has_bf16(including_emulation=True):
+        return including_emulation or now[-1] == 0
+
+    stand_ins = {"is_available": lambda: True, "device_count": lambda: 2, "device": on}
+    for name, value in (stand_ins | {"is_bf16_supported": has_bf16}).items():
+        monkeypatch.setattr(torch.cuda, name, value)
+    devices = [trainer_device(name) for name in ("cuda:0", "cuda:1", "cuda:2", "cpu")]
+    assert list(map(str, devices)) == ["cuda:0", "cuda:1", "cpu", "cpu"]
+    precisions = [native_precision("bf16-mixed", device) for device in devices[:3]]
+    assert precisions == ["bf16-mixed", "32-true", "bf16-mixed"]
 
 
 @pytest.mark.parametrize("command", ["fit table.csv", "sample model", "denoise model table.csv"])

@@ -219,7 +219,9 @@ def _with_columns(codec: Codec, statics: pd.DataFrame | None = None) -> ColumnCo
 
 
 def _moved(saved: store.Saved, device: Device) -> torch.device:
-    saved.model.to(chosen := choose_device(device))
+    """With no device named, a model that is on a GPU stays on that one."""
+    stays = device is None and saved.model.device.type == "cuda"
+    saved.model.to(chosen := choose_device(saved.model.device if stays else device))
     return chosen
 
 

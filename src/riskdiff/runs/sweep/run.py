@@ -14,11 +14,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import torch
 from filelock import FileLock, Timeout
 from lightning.pytorch.loggers import Logger
 
 from riskdiff import store
+from riskdiff.devices import trainer_device
 from riskdiff.errors import InputError, NotApplicableError, RiskdiffError
 from riskdiff.evaluation.catalogue import METRICS
 from riskdiff.evaluation.metrics.restoration import restoration
@@ -118,8 +118,7 @@ def _take(job: Job, pieces: Pieces, donor: Path) -> tuple[store.Saved, dict[str,
     """Load a trained model, and choose its sampling options anew for this job's sampler."""
     data, method, sampler = pieces
     saved, facts = store.load(donor / "model", trust=True), read_record(donor).get("trained")
-    on_gpu = job.config["trainer"]["accelerator"] != "cpu" and torch.cuda.is_available()
-    saved.model.to("cuda" if on_gpu else "cpu")
+    saved.model.to(trainer_device(job.config["trainer"]["accelerator"]))
     if facts is None:
         facts = _facts_of_format_1(donor)
     elif saved.codec.state() == data.splits.codec.state():

@@ -27,6 +27,7 @@ from lightning.pytorch.profilers import PassThroughProfiler
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
+from riskdiff.devices import native_precision, trainer_device
 from riskdiff.errors import InputError
 from riskdiff.runs.training.callbacks import CountSteps, ProgressBar, SaveCheckpoint, twentieth
 from riskdiff.runs.training.launchers import launched_by
@@ -91,6 +92,9 @@ def make_trainer(
             steps = next(n for n in range(min(steps, every), every + 1) if every % n == 0)
         defaults["val_check_interval"] = steps * options.get("accumulate_grad_batches", 1)
     options["accelerator"] = usable_accelerator(options.get("accelerator", "auto"))
+    if "precision" in options:
+        device = trainer_device(options["accelerator"])
+        options["precision"] = native_precision(options["precision"], device)
     chosen: Any = devices
     if numbered := re.fullmatch("cuda:([0-9]+)", str(options["accelerator"])):
         options["accelerator"], chosen = "cuda", [int(numbered[1]) + i for i in range(devices)]
