@@ -12,6 +12,7 @@ errors: stated  # learn: the stated errors may be wrong by a factor for each col
 blunders: false  # true: a few cells are plain wrong, and nothing marks them
 weight: null  # the column that says how many of the population a row stands for
 repeats: null  # the column whose value is shared by the rows that measure one object
+cut: null  # such as {flux: [1, null]}: only rows that were measured in this range are listed
 noise: ${noise}
 validation: 0.1  # share of rows, at most 200 (in fit, more of a large table)
 reference: 0.2  # share of rows for the metrics, at most 10,000

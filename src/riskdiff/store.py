@@ -27,7 +27,7 @@ from riskdiff.moved import current
 from riskdiff.seeds import seeded
 from riskdiff.tables.table_codec import TableCodec
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "model.json"
 CONFIG = "config.yaml"
 CODEC = "codec.json"

@@ -146,7 +146,7 @@ def test_a_saved_schema_gives_the_same_columns_and_can_be_edited(tmp_path, schem
         ("columns: {x: {kind: float}}", "must be one of real"),
         ("columns: {x: {type: real}}", "keys from kind"),
         ("columns: [", "Cannot use the schema"),
-        ("format: 3\ncolumns: {}", "Upgrade"),
+        ("format: 4\ncolumns: {}", "Upgrade"),
     ],
 )
 def test_mistakes_in_a_schema(schema, text, message):

@@ -63,7 +63,11 @@ def test_any_cells_decode_to_valid_rows(frame):
     assert made.dtypes.equals(frame.dtypes)
     assert made.notna().all().all()
     for name in ("price (€)", "small", "nullable", "rain", "flux", "stamp", "date"):
-        assert made[name].between(frame[name].min(), frame[name].max()).all()
+        low, high = frame[name].min(), frame[name].max()
+        if name not in ("stamp", "date"):
+            low, high = codec.coders[name].scale.support
+        assert made[name].between(low, high).all()
+    assert (made["price (€)"] > 0).all() and (made["rain"] >= 0).all()
     for name in ("dose", "constant", "one level", "región", "code", "many", "grade"):
         assert set(made[name]) <= set(frame[name])
     for name, decimals in {"price (€)": 2, "whole floats": 0, "rain": 2}.items():

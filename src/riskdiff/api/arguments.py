@@ -1,6 +1,6 @@
 """From what a caller passes in to a config and a frame, quickly: nothing here loads torch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from riskdiff.columns import risks
+from riskdiff.columns.schema import cuts_of
 from riskdiff.errors import InputError
 from riskdiff.tables.reader import Reading, read_table
 
@@ -26,6 +27,7 @@ class ErrorOptions(TypedDict, total=False):
     weight: str | int | None
     repeats: str | int | None
     ensemble: int | None
+    cut: Mapping[Any, Any] | None
 
 
 class SeriesOptions(TypedDict, total=False):
@@ -75,6 +77,8 @@ def configure(
         composition.cfg.data[name] = value.item() if isinstance(value, np.generic) else value
     if schema is not None:
         composition.cfg.data.schema = str(schema)
+    if (cut := options.get("cut")) is not None:
+        options["cut"] = cuts_of(cut)
     for name, value in options.items():
         if value is not None and value is not False:
             group = "method" if name == "ensemble" else "data"

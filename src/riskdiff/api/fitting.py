@@ -1,7 +1,7 @@
 """From a user's table to a model, by the same path as any run."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Unpack, cast, overload
@@ -17,6 +17,7 @@ from riskdiff.evaluation.reports.fit_page import fit_report
 from riskdiff.evaluation.scoring import with_own_gaps
 from riskdiff.evaluation.solver import shortest_solver
 from riskdiff.host import isolated
+from riskdiff.inference.listing import Listing, cut_columns
 from riskdiff.runs import config
 from riskdiff.seeds import seeded
 from riskdiff.store import Saved
@@ -52,6 +53,7 @@ def fit(  # type: ignore[misc]
     weight: str | int | None = None,
     repeats: str | int | None = None,
     ensemble: int | None = None,
+    cut: Mapping[Any, Any] | None = None,
     dry_run: bool = False,
     device: Device = None,
     minutes: float | None = None,
@@ -79,6 +81,8 @@ def fit(  # type: ignore[misc]
         weight: The column that says how many of the population a row stands for.
         repeats: The column whose value is shared by the rows that measure one object.
         ensemble: So many bootstrap fits put the model's own uncertainty into `denoise`.
+        cut: Such as `{"flux": (1, None)}`, if a row is listed only where its measured value lay in
+            that range. The model is then of the population before the cut.
         dry_run: Do not train, and return what was understood of each column.
         device: "cpu", "cuda" or such as "cuda:1". The default is a GPU if there is one.
         minutes: About the longest that training may take. The result then depends on the clock.
@@ -97,6 +101,7 @@ def fit(  # type: ignore[misc]
         weight=weight,
         repeats=repeats,
         ensemble=ensemble,
+        cut=cut,
     )
     use_machine(cfg, device, minutes)
     table = frame_with_risks(frame, risk, **reading_in(cfg.data) | reading)
@@ -127,6 +132,9 @@ def learn(
             page, cautions = _report(pieces)
     except Exception as error:  # A page of figures is not worth the training.
         page, cautions = None, [f"The model has no report, which failed with {error!r}."]
+    if cut_columns(saved.codec):
+        with seeded(cfg.seed, "cut"):
+            cautions += Listing(cast(Any, saved.codec), saved.model, saved.sampler).cautions()
     for caution in cautions:
         warnings.warn(caution, stacklevel=3)
     return Model(replace(saved, report=page))
@@ -136,4 +144,6 @@ def _report(pieces: config.Pieces) -> tuple[str, list[str]]:
     data, method, sampler = pieces
     rows = min(REPORT_ROWS, max(REPORT_ROWS // 4, REPORT_CELLS // data.splits.codec.layout.cells))
     generated = method.sample(sampler, rows)
+    if cut_columns(codec := cast(Any, data.splits.codec)):  # The page compares with listed rows.
+        generated = Listing(codec, method.model, sampler).sample(rows)
     return fit_report(generated, cast(OwnData, data), with_own_gaps(method, REPORT_ROWS))

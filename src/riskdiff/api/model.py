@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -22,6 +23,7 @@ from riskdiff.files import check_writable
 from riskdiff.host import isolated
 from riskdiff.inference.conditions import Condition
 from riskdiff.inference.denoising import Denoising
+from riskdiff.inference.listing import Listing
 from riskdiff.inference.row_likelihood import RowLikelihood
 from riskdiff.inference.sampling import sample_rows
 from riskdiff.seeds import seeded
@@ -45,6 +47,7 @@ class Model:
         seed: int = 0,
         *,
         gaps: bool = False,
+        cut: bool = False,
         statics_out: StaticsOut = None,
         device: Device = None,
     ) -> Any:
@@ -55,11 +58,14 @@ class Model:
         `gaps`, cells are empty where those of real rows would be. `device` is "cpu", "cuda" or
         such as "cuda:1", and by default a GPU if there is one.
 
+        A model that was fitted with `cut` gives the population before it. With `cut=True` it gives
+        the true values of rows whose measurements would pass, as the table's did.
+
         Series' attributes go to the file `statics_out`. If that is True, the result is a pair of
         DataFrames: the series, and their attributes.
         """
         kept = Statics(self._saved.codec, statics_out)
-        parts = kept.take_from(sample_parts(self._saved, n, given, seed, gaps, device))
+        parts = kept.take_from(sample_parts(self._saved, n, given, seed, gaps, device, cut))
         return kept.beside(pd.concat(parts, ignore_index=True))
 
     @isolated()
@@ -176,14 +182,20 @@ def sample_parts(
     seed: int,
     gaps: bool = False,
     device: Device = None,
+    cut: bool = False,
 ) -> Iterator[pd.DataFrame]:
     """Return `Model.sample`'s rows in parts of bounded size."""
     n, model, codec = whole_number("n", n, 1), saved.model, saved.codec
     chunk = (model.cells_at_once or CELLS_AT_ONCE) // codec.layout.cells + 1
     if given and not isinstance(given, Mapping):
         raise InputError('`given` must be a dict, such as {"sex": "F", "rings": (10, 15)}.')
-    if given or gaps or isinstance(codec, ColumnCodec):
+    if given or gaps or cut or isinstance(codec, ColumnCodec):
         condition = Condition.parse(_with_columns(codec), given or {})
+        if cut:
+            with seeded("cut"):
+                condition = replace(
+                    condition, listed=Listing(condition.codec, model, saved.sampler)
+                )
         parts = sample_rows(model, saved.sampler, condition, n, chunk, gaps)
     else:
         sizes = (min(chunk, n - start) for start in range(0, n, chunk))

@@ -44,6 +44,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--ensemble", type=int, metavar="M", help="bootstrap fits, for honest intervals in denoise"
     )
+    options.add_cut(parser)
     parser.add_argument("--minutes", type=float, help="about the longest that training may take")
     parser.add_argument(
         "--dry-run",

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,25 @@ def add_model(
     )
     parser.add_argument(
         "--config-dir", type=Path, metavar="DIR", help="with --trust, where that code is"
+    )
+
+
+class _Cuts(Action):
+    """Gathers each COLUMN=LOW:HIGH into a dict."""
+
+    def __call__(self, parser: ArgumentParser, args: Namespace, text: Any, *_: Any) -> None:
+        name, _sign, ends = text.rpartition("=")
+        if not name or name.strip() in (args.cut or {}):
+            parser.error(f"--cut {text} must have the form COLUMN=LOW:HIGH, once for a column.")
+        args.cut = (args.cut or {}) | {name.strip(): ends.strip()}
+
+
+def add_cut(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--cut",
+        action=_Cuts,
+        metavar="COLUMN=LOW:HIGH",
+        help="rows are listed only if measured in this range, such as flux=1: (repeatable)",
     )
 
 

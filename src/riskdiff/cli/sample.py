@@ -20,6 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--gaps", action="store_true", help="leave cells empty where real rows would have gaps"
     )
+    parser.add_argument(
+        "--cut", action="store_true", help="only rows that would pass the cut that fit was given"
+    )
     options.add_seed(parser)
     options.add_device(parser)
 
@@ -38,7 +41,7 @@ def run(args: Namespace) -> None:
     options.check_out(args)
     saved = store.load(args.model, args.trust, args.config_dir)
     given = _conditions(args.given, set(map(str, getattr(saved.codec, "coders", ()))))
-    parts = sample_parts(saved, args.n, given, args.seed, args.gaps, args.device)
+    parts = sample_parts(saved, args.n, given, args.seed, args.gaps, args.device, args.cut)
     parts = Statics(saved.codec, args.statics_out).take_from(parts)
     also = f", and their attributes to {args.statics_out}" if args.statics_out else ""
     print(f"Wrote {write_table(parts, args.out):,} rows to {args.out}{also}.")

@@ -41,7 +41,10 @@ def with_tokens(
     known, scale, measured = ~np.isnan(values), coder.scale, values[risks == 0]
     limited = sides is not None and sides.any()
     if sides is not None and limited:
-        values, risks = limits.stand_ins(values, sides)[0], np.where(sides == 0, risks, 0)
+        values, risks = (
+            limits.stand_ins(values, sides, scale.low < 0)[0],
+            np.where(sides == 0, risks, 0),
+        )
     values, risks = values[known], risks[known] / coder.risk_unit
     if np.isin(values, values[risks == 0]).all():  # No noise took a value off the exact ones.
         risks = np.zeros_like(risks)

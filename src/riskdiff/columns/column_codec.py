@@ -124,11 +124,7 @@ class ColumnCodec(ABC):
         rows, rooms = len(next(iter(values.values()))), {}
         for name in {name for rule in self.rules for name in rule.columns}:
             coder = self.coders[name]
-            support = (
-                (coder.scale.low, coder.scale.high)
-                if isinstance(coder, NumberCoder)
-                else (0, np.inf)
-            )
+            support = coder.scale.support if isinstance(coder, NumberCoder) else (0, np.inf)
             low, high = ranges.get(name, support)
             rooms[name] = Room(*(np.full(rows, float(v)) for v in (GAP * (low < high), low, high)))
         return enforce(self.rules, values, rooms)

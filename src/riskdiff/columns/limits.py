@@ -46,11 +46,14 @@ def parse(text: pd.Series, missing: Iterable[str] = ()) -> tuple[np.ndarray, np.
     return values - strict * side * 1e-12 * np.maximum(np.abs(values), 1e-30), side
 
 
-def stand_ins(values: np.ndarray, side: np.ndarray) -> tuple[np.ndarray, bool]:
+def stand_ins(
+    values: np.ndarray, side: np.ndarray, signed: bool = False
+) -> tuple[np.ndarray, bool]:
     """Put a likely value in place of each limit, from which to learn a column's scale and range.
 
     They follow a normal law or, if it fits clearly better, a log-normal one. Also return whether
-    it did, since the scale decides how a model continues the column past its limits.
+    it did, since the scale decides how a model continues the column past its limits. Unless the
+    column may be `signed`, they are negative only if some of its values are.
     """
     from scipy import stats  # slow to import, and reading a file has no use for it
 
@@ -72,7 +75,7 @@ def stand_ins(values: np.ndarray, side: np.ndarray) -> tuple[np.ndarray, bool]:
         drawn = centre + spread * np.where(np.isfinite(drawn), drawn, z)
         candidates.append((fit, logarithm, np.exp(drawn) if logarithm else drawn))
     _, logarithm, drawn = max(candidates, key=lambda candidate: candidate[0])
-    drawn = drawn.clip(min=0) if (values[known] >= 0).all() else drawn
+    drawn = drawn.clip(min=0) if not signed and (values[known] >= 0).all() else drawn
     return np.where(limited, drawn, values), logarithm
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells, dates
+from riskdiff.columns import cells, cuts, dates
 from riskdiff.columns.scale import (
     ENOUGH_EXACT,
     MAX_DECIMALS,
@@ -44,6 +44,8 @@ class NumberCoder:
     """Bins for those others, encoded."""
     shortest: bool = False
     """Whether a value gets the fewest decimals that give its cell. Earlier releases' did not."""
+    window: cuts.Window | None = None
+    """What passes the column's cut."""
 
     @classmethod
     def fit(cls, column: Column, series: pd.Series, risks: np.ndarray) -> Self:
@@ -55,10 +57,16 @@ class NumberCoder:
         # Whole values in a column that is stated to be real are not rounded.
         tolerance = 1e-7 if dtype.lower() == "float32" else 1e-15
         decimals = _without_strays(sure, count_decimals(sure, tolerance) or None, tolerance)
-        scale = Scale.fit(
-            values, risks, 0 if column.kind == "integer" else decimals, column.log_scale
-        )
-        scale = scale.within(column.min, column.max)
+        decimals = 0 if column.kind == "integer" else decimals
+        pivot = float(np.quantile(values[values > 0], 0.01) / 2) if column.log_scale else None
+        pivot = pivot or (cuts.log_pivot(column.cut, values, risks) if column.cut else None)
+        scale = Scale.fit(values, risks, decimals, pivot, column.law).opened(values)
+        scale = cuts.widened(scale, column.cut) if column.cut else scale
+        scale = scale.within(column.min, column.max).within(*_held_by(dtype))
+        if column.cut:
+            return cls(
+                column, dtype, scale, window=cuts.Window.fit(column.cut, scale, values, risks)
+            )
 
         distinct, counts = np.unique(values, return_counts=True)
         few = len(distinct) <= MAX_GRID and counts.mean() >= 10
@@ -98,8 +106,7 @@ class NumberCoder:
             return False
 
     def encode(self, values: np.ndarray, risks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        x = [self.scale.encode(values)]
-        risk = [self.scale.encode_risk(values, risks / self.risk_unit)]
+        x, risk = ([field] for field in self.scale.measure(values, risks / self.risk_unit))
         if self.least_nonzero is not None:
             x.append(np.where(values == 0, 1.0, -1.0))
             # Noise hides whether the true value is zero, unless zeros never have any.
@@ -151,7 +158,8 @@ class NumberCoder:
 
     @classmethod
     def from_state(cls, column: Column, state: dict[str, Any]) -> Self:
-        return replace(cls(column, **state), scale=Scale(**state["scale"]))
+        scale, window = Scale.from_state(state["scale"]), state.get("window")
+        return replace(cls(column, **state), scale=scale, window=window and cuts.Window(**window))
 
 
 @dataclass(frozen=True)
@@ -205,6 +213,14 @@ def _without_strays(values: np.ndarray, decimals: int | None, tolerance: float) 
             if not (recur or vanish):
                 return fewer
     return decimals
+
+
+def _held_by(dtype: str) -> tuple[float, float]:
+    """Return the least and the greatest float that a column of this type holds."""
+    kind = np.dtype(getattr(pd.api.types.pandas_dtype(dtype), "numpy_dtype", dtype))
+    info = np.finfo(kind) if kind.kind == "f" else np.iinfo(kind)
+    most = float(info.max)
+    return float(info.min), float(np.nextafter(most, 0)) if most > info.max else most
 
 
 def _count(times: np.ndarray, unit: str) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells, limits, pairing
+from riskdiff.columns import cells, error_laws, limits, pairing
 from riskdiff.columns.pairing import Pairing, conventional
 from riskdiff.columns.scale import count_decimals
 from riskdiff.columns.schema import MEASURED, NUMBERS, Column, Name, find
@@ -53,7 +53,7 @@ def scale(
     frame: pd.DataFrame, column: Column, names: tuple[Name, ...], values: np.ndarray
 ) -> np.ndarray:
     """Return the stated scale of each of these values' noise, and NaN where there is none."""
-    risk = widths(frame, column, names).mean(axis=0)
+    risk = widths(frame, column, names).mean(axis=0).clip(min=column.risk_floor or 0)
     if column.error is None:
         return risk
     relative, amount = column.error.endswith("%"), float(column.error.rstrip("% "))
@@ -79,6 +79,48 @@ def stated(frame: pd.DataFrame, column: Column, names: tuple[Name, ...]) -> np.n
     return scale(frame, column, names, values) * (column.risk_factor or 1)
 
 
+def with_origin(frame: pd.DataFrame, column: Column, paired: Pairing) -> Column:
+    """Find whether the errors were worked out from the values, unless the schema says."""
+    sources = paired.risks[column.name]
+    if column.kind not in NUMBERS or column.risk_from_value is False:
+        return column
+    if not (sources or column.error):
+        if column.risk_from_value:
+            raise InputError(f"The schema gives {column.name!r} risk_from_value, but no risk.")
+        return column
+    values, errors = _measured(frame, column, paired)
+    known = ~np.isnan(values + errors)
+    if not (column.risk_from_value or (column.error or "").endswith("%")):
+        decimals = (count_decimals(field[known]) for field in (values, errors))
+        of_values, of_errors = (0.0 if places is None else 10.0**-places for places in decimals)
+        if not error_laws.follows_value(values, errors, (of_values, of_errors)):
+            return column
+    if column.risk_floor is None and error_laws.zero_count(values, errors) is not None:
+        column = replace(column, risk_floor=float(errors[known & (errors > 0)].min()))
+    return replace(column, risk_from_value=True)
+
+
+def law_of(frame: pd.DataFrame, column: Column, paired: Pairing) -> error_laws.ErrorLaw | None:
+    if not column.risk_from_value:
+        return None
+    values, errors = _measured(frame, replace(column, risk_floor=None), paired)
+    if column.error and column.error.endswith("%"):  # Then it is known beyond any limit too.
+        values = limits.stand_ins(
+            cells.numbers(frame[column.name], column.missing), sides(frame, column, paired)
+        )[0]
+        errors = scale(frame, column, (), values)
+    return error_laws.ErrorLaw.fit(values, errors)
+
+
+def _measured(
+    frame: pd.DataFrame, column: Column, paired: Pairing
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the values, with limits as gaps, and their stated errors."""
+    values = cells.numbers(frame[column.name], column.missing)
+    values = np.where(sides(frame, column, paired) == 0, values, np.nan)
+    return values, scale(frame, column, paired.risks[column.name], values)
+
+
 def of_limits(values: np.ndarray, risk: np.ndarray, side: np.ndarray) -> np.ndarray:
     """Give each limit a risk, which only shows that it is no exact value."""
     return np.where(side == 0, risk, np.nan_to_num(np.abs(values)) / 2 + 1e-30)
@@ -96,6 +138,7 @@ def for_fitting(
     frame: pd.DataFrame, column: Column, paired: Pairing
 ) -> tuple[Column, pd.Series, np.ndarray]:
     """Return the column, values and risks from which to learn a scale, precision and range."""
+    column = replace(column, law=law_of(frame, column, paired))
     series, risk = (
         frame[column.name],
         np.nan_to_num(stated(frame, column, paired.risks[column.name])),
@@ -103,8 +146,11 @@ def for_fitting(
     if not (side := sides(frame, column, paired)).any():
         return column, series, risk
     values = cells.numbers(series, column.missing)
-    likely, logarithm = limits.stand_ins(values, side)
-    column = replace(column, log_scale=logarithm)
+    # A measurement with an error may well have been negative, where a limit now hides it.
+    signed = risk[side > 0].any() if column.min is None else column.min < 0
+    likely, logarithm = limits.stand_ins(values, side, bool(signed))
+    # Noise that is large beside the values is additive only on the linear scale.
+    column = replace(column, log_scale=logarithm and bool(np.mean(risk > values / 2) < 0.1))
     decimals = count_decimals(values[(side == 0) & ~np.isnan(values)])
     likely = likely if decimals is None else np.where(side == 0, values, likely.round(decimals))
     return column, pd.Series(likely, series.index, name=series.name), of_limits(likely, risk, side)

@@ -1,14 +1,18 @@
 """The scale, precision and support of one measured quantity."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+
+from riskdiff.columns.error_laws import ErrorLaw
 
 ENOUGH_EXACT = 30
 MAX_DECIMALS = 15
 FAR = 50
 """Standard deviations. A value further out would swamp a loss on the linear scale."""
+REACH = 0.5
+"""Past an open end, samples may go this share of its distance from the centre again."""
 LARGEST = float(np.finfo(float).max)
 
 
@@ -21,7 +25,11 @@ def trusted(values: np.ndarray, risks: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Scale:
-    """z = (warp(value) − centre) / spread, where warp is the identity or asinh(value / pivot)."""
+    """z = (warp(value) − centre) / spread.
+
+    The warp is the identity, asinh(value / pivot), or the `law`'s own. `low` and `high` are the
+    range that was seen.
+    """
 
     centre: float
     spread: float
@@ -29,17 +37,31 @@ class Scale:
     low: float
     high: float
     decimals: int | None
+    ends: tuple[float, float] | None = None
+    """The support of samples, if it is not the range that was seen."""
+    law: ErrorLaw | None = None
+    """How the errors follow from the values, if they do."""
+    stabilised: bool = False
+    """Whether the warp is the law's, which makes the noise constant."""
 
     @classmethod
     def fit(
-        cls, values: np.ndarray, risks: np.ndarray, decimals: int | None, log: bool = False
+        cls,
+        values: np.ndarray,
+        risks: np.ndarray,
+        decimals: int | None,
+        pivot: float | None = None,
+        law: ErrorLaw | None = None,
     ) -> Self:
         """Learn from observed values, which may all be noisy, with heavy tails."""
-        pivot = float(np.quantile(values[values > 0], 0.01) / 2) if log else _pivot(values, risks)
+        pivot = pivot or _pivot(values, risks)
         warped = values if pivot is None else np.arcsinh(values / pivot)
+        if stabilised := bool(law and _suits(law, values, pivot)):
+            assert law is not None
+            pivot, warped = None, law.warp(values)
         step = 0.0 if decimals is None else 10.0**-decimals
         spread = _spread(warped, risks == 0)
-        if pivot is None:
+        if pivot is None and not stabilised:
             spread = max(spread, step / 2)  # A rare flag must not become an outlier.
         low, high = values.min(), values.max()
         # Even Cauchy noise takes under a tenth of the values four times its scale downwards.
@@ -48,7 +70,37 @@ class Scale:
         if decimals is not None:
             low, high = rounded(np.array([low, high]), decimals)
         centre = float(np.median(warped))
-        return cls(centre, spread or abs(centre) or 1.0, pivot, float(low), float(high), decimals)
+        spread, low, high = spread or abs(centre) or 1.0, float(low), float(high)
+        return cls(centre, spread, pivot, low, high, decimals, None, law, stabilised)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        law, ends = state.get("law"), state.get("ends")
+        return replace(cls(**state), law=law and ErrorLaw(**law), ends=ends and tuple(ends))
+
+    def opened(self, values: np.ndarray) -> Self:
+        """Let samples pass each end of the range at which these values thin out.
+
+        A column keeps its sign, and a share or a percentage its bound.
+        """
+        seen, z = np.array([self.low, self.high]), np.sort(self.encode(values))
+        further = self.round(self.invert((1 + REACH) * self.encode(seen)))
+        low, high = np.where([_thins_out(z), _thins_out(-z[::-1])], further, seen)
+        if self.low >= 0:
+            low = max(low, self.round(np.array(self.low / 2)), min(self.low, self.step))
+            high = min([high, *(whole for whole in (1, 100) if self.high <= whole)])
+        if self.high <= 0:
+            high = min(high, self.round(np.array(self.high / 2)), max(self.high, -self.step))
+        return replace(self, ends=(float(low), float(high)))
+
+    @property
+    def support(self) -> tuple[float, float]:
+        low, high = self.ends or (self.low, self.high)
+        return min(low, self.low), max(high, self.high)
+
+    @property
+    def linear(self) -> bool:
+        return self.pivot is None and not self.stabilised
 
     @classmethod
     def of_signal(cls, values: np.ndarray) -> Self:
@@ -65,30 +117,43 @@ class Scale:
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         warped = values if self.pivot is None else np.arcsinh(values / self.pivot)
+        warped = self.law.warp(values) if self.law and self.stabilised else warped
         return (warped - self.centre) / self.spread
 
+    def measure(self, values: np.ndarray, risks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and the width of each cell's likelihood, encoded."""
+        if self.law is None:
+            return self.encode(values), self.encode_risk(values, risks)
+        u, width = self.law.likelihood(values, risks)
+        below, middle, above = (self.encode(self.law.unwarp(u + k * width)) for k in (-1, 0, 1))
+        # A likelihood that is Gaussian in u is skewed on a scale that bends against u.
+        mean = middle + 1.5 * (above + below - 2 * middle)
+        return np.where(risks > 0, mean, self.encode(values)), (above - below) / 2
+
     def encode_risk(self, values: np.ndarray, risks: np.ndarray) -> np.ndarray:
-        if self.pivot is None:
+        if self.linear:
             return risks / self.spread
         # Unlike the slope, the width of the error bar stays honest when the bar reaches zero.
         return (self.encode(values + risks) - self.encode(values - risks)) / 2
 
     def decode(self, z: np.ndarray) -> np.ndarray:
         """Return values of the data's precision, within its support."""
-        values = self.invert(z.clip(*self.encode(np.array([self.low, self.high]))))
-        return self.round(values).clip(self.low, self.high) + 0.0  # Adding 0 turns -0 into 0.
+        values = self.invert(z.clip(*self.encode(np.array(self.support))))
+        return self.round(values).clip(*self.support) + 0.0  # Adding 0 turns -0 into 0.
 
     def invert(self, z: np.ndarray) -> np.ndarray:
         """The inverse of `encode`, with no regard for precision or range."""
         with np.errstate(over="ignore"):
             warped = z * self.spread + self.centre
             values = warped if self.pivot is None else np.sinh(warped) * self.pivot
+            values = self.law.unwarp(warped) if self.law and self.stabilised else values
         return values.clip(-LARGEST, LARGEST)
 
     def within(self, least: float | None, most: float | None) -> Self:
         """Keep samples inside a stated support."""
         low, high = np.clip([self.low, self.high], least, most).tolist()
-        return replace(self, low=low, high=high)
+        ends = self.ends and tuple(np.clip(self.ends, least, most).tolist())
+        return replace(self, low=low, high=high, ends=ends)
 
     def round(self, values: np.ndarray) -> np.ndarray:
         return values if self.decimals is None else rounded(values, self.decimals)
@@ -125,6 +190,30 @@ def mean_and_deviation(values: np.ndarray, ddof: int = 0) -> np.ndarray:
     exponent = np.frexp(np.abs(values).max(axis=0))[1]
     small = np.ldexp(values, -exponent)
     return np.ldexp([small.mean(axis=0), small.std(axis=0, ddof=ddof)], exponent)
+
+
+def _thins_out(ascending: np.ndarray) -> bool:
+    """Whether the least values are a tail, and not crowded against a bound.
+
+    The i-th gap between them is exponential: with one mean at a bound, and that over i in a tail.
+    """
+    gaps = np.diff(ascending[: min(50, len(ascending) // 4) + 1])
+    if len(gaps) < 3 or not gaps.any():
+        return False
+    ranks = np.arange(1, len(gaps) + 1)
+    return bool(np.log(np.average(ranks, weights=gaps)) < np.log(ranks).mean())
+
+
+def _suits(law: ErrorLaw, values: np.ndarray, pivot: float | None) -> bool:
+    """Whether the law's warp costs the values less of a normal shape than it gains their noise."""
+    errors = law.error(values)
+    own = np.log(law.warp(values).std() * errors).mean()
+    if pivot is None:
+        usual = np.log(values.std())
+    else:
+        usual = np.log(np.arcsinh(values / pivot).std() * np.hypot(values, pivot)).mean()
+    skewness = 3 * abs(np.log(law.error(values + errors) / errors)).mean()
+    return bool(own - usual < skewness)
 
 
 def _pivot(values: np.ndarray, risks: np.ndarray) -> float | None:

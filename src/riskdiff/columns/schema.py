@@ -4,7 +4,7 @@ import difflib
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -12,9 +12,10 @@ from typing import Any, Self
 import yaml
 
 from riskdiff.columns import cells
+from riskdiff.columns.error_laws import ErrorLaw
 from riskdiff.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 KINDS = ("real", "integer", "category", "boolean", "date", "ignore")
 NUMBERS = ("real", "integer")
 MEASURED = (*NUMBERS, "date")
@@ -22,7 +23,7 @@ MEASURED = (*NUMBERS, "date")
 DATE_KEYS = ("date_format", "time_zone", "first_year")
 ROLES = ("weight", "repeats")
 AMOUNT = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})? ?%?")
-RANGES = {"risk_factor": (1e-9, math.inf), "blunders": (0.0, 0.5)}
+RANGES = {"risk_factor": (1e-9, math.inf), "risk_floor": (0.0, math.inf), "blunders": (0.0, 0.5)}
 RANGES |= dict.fromkeys(("min", "max"), (-math.inf, math.inf))
 
 Name = str | int
@@ -56,8 +57,16 @@ class Column:
     """The support of the true values."""
     role: str | None = None
     """Whether a column that is not modelled weights the rows, or names the repeated object."""
+    risk_from_value: bool | None = None
+    """Whether each error was worked out from the seen value, as √N or a percentage is."""
+    risk_floor: float | None = None
+    """The least error: any smaller one that is stated, 0 too, is raised to it."""
+    cut: tuple[float | None, float | None] | None = None
+    """A row is in the table only if its measured value here lay in this range."""
     log_scale: bool = field(default=False, compare=False)
     """Whether limits call for one. It is never written, since the coder keeps the scale."""
+    law: ErrorLaw | None = field(default=None, compare=False)
+    """How errors follow from values. The coder keeps that too."""
 
     def with_risk(self, names: Iterable[Name]) -> Self:
         return replace(self, risk=tuple(names) or None)
@@ -87,12 +96,26 @@ class Column:
         for key in ("missing", "risk_missing"):
             fields[key] = tuple(map(str, _listed(entry.get(key, ()))))
         fields |= {key: _number(name, key, entry[key]) for key in RANGES if key in entry}
+        if "risk_from_value" in entry:
+            fields["risk_from_value"] = _flag(name, "risk_from_value", entry["risk_from_value"])
+        if "cut" in entry:
+            fields["cut"] = cut_range(name, entry["cut"])
         if fields.get("min", -math.inf) >= fields.get("max", math.inf):
             raise InputError(f"the min of column {name!r} must be under its max.")
         return cls(name, **fields)
 
 
-KEYS = ("kind", "risk", "missing", *DATE_KEYS, "risk_missing", *RANGES, "role")
+KEYS = (
+    "kind",
+    "risk",
+    "missing",
+    *DATE_KEYS,
+    "risk_missing",
+    "risk_from_value",
+    "cut",
+    *RANGES,
+    "role",
+)
 
 
 @dataclass(frozen=True)
@@ -132,7 +155,7 @@ class Schema:
                 content.setdefault("columns", {})
             if not isinstance(content, dict) or not isinstance(content.get("columns"), dict):
                 raise InputError("it needs a mapping such as `columns: {age: {kind: integer}}`.")
-            if content.get("format", "1") not in ("1", str(FORMAT)):
+            if content.get("format", "1") not in map(str, range(1, FORMAT + 1)):
                 raise InputError(f"its format is {content['format']}. Upgrade riskdiff.")
             rules = content.get("rules") or []
             if not isinstance(rules, list) or not all(isinstance(rule, dict) for rule in rules):
@@ -151,6 +174,36 @@ def find(name: Name, names: Iterable[Name], missing: str) -> Name:
             return by_text[text]
     nearest = difflib.get_close_matches(str(name), by_text, n=12, cutoff=0)
     raise InputError(f"{missing} Choose from {', '.join(map(repr, nearest))}.")
+
+
+def cut_range(name: Name, stated: Any) -> tuple[float | None, float | None]:
+    """Read a pair, or "low:high". An end that is None, empty or infinite is open."""
+    try:
+        low, high = (
+            far if end in (None, "", "null", "~") else float(end)
+            for end, far in zip(
+                stated.split(":") if isinstance(stated, str) else stated,
+                (-math.inf, math.inf),
+                strict=True,
+            )
+        )
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not low < high or (math.isinf(low) and math.isinf(high)):
+        raise InputError(
+            f"the cut on column {name!r} must be a range such as 1:, :20 or 1:20, not {stated!r}."
+        )
+    return low if math.isfinite(low) else None, high if math.isfinite(high) else None
+
+
+def cuts_of(stated: Any) -> dict[str, tuple[float | None, float | None]]:
+    """Read the option `cut`, which maps columns to ranges."""
+    if not isinstance(stated, Mapping):
+        raise InputError('`cut` must be a dict, such as {"flux": (1, None)}.')
+    try:
+        return {str(name): cut_range(name, ends) for name, ends in stated.items()}
+    except InputError as error:
+        raise InputError(f"Cannot use --cut: {error}") from None
 
 
 def schema_line(name: object, setting: str) -> str:
@@ -175,6 +228,12 @@ def _number(name: Name, key: str, text: Any) -> float:
         span = f" from {low} to {high}" if math.isfinite(low) else ""
         raise InputError(f"the {key} of column {name!r} must be a number{span}, not {text!r}.")
     return value
+
+
+def _flag(name: Name, key: str, text: Any) -> bool:
+    if (word := str(text).lower()) not in ("true", "yes", "false", "no"):
+        raise InputError(f"the {key} of column {name!r} must be true or false, not {text!r}.")
+    return word in ("true", "yes")
 
 
 def _listed(value: Any) -> tuple[Name, ...]:

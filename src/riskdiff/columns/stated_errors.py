@@ -6,16 +6,27 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from riskdiff.columns.cuts import OPEN
 from riskdiff.columns.measures import NumberCoder
 from riskdiff.columns.schema import Name
 from riskdiff.errors import InputError
 from riskdiff.observation import Batch, Observation
 from riskdiff.observation.evidence import Kind
-from riskdiff.observation.kinds import LIMIT_REACH, Blunders, Correlated, Limits, Lopsided
+from riskdiff.observation.kinds import (
+    LIMIT_REACH,
+    Blunders,
+    Correlated,
+    Cut,
+    Limits,
+    Lopsided,
+    NonDetects,
+)
 
 NEAR_SUPPORT = 4.0
 """The support bounds the draws of a cell that is within so many risks of its end."""
 FINEST_GRAIN = 1e-3
+SHARP = 0.04
+"""A limit whose error is under so many standard deviations is taken as a step."""
 EVEN = 0.02
 """An upper and a lower error that differ by under this share of their sum are one error."""
 
@@ -83,19 +94,28 @@ class Measurements(dict[Name, tuple[np.ndarray, np.ndarray]]):
         return not (
             self.correlations
             or self.weight is not None
-            or any(c.blunders or c.min is not None or c.max is not None for c in columns)
+            or any(c.blunders or c.cut or c.min is not None or c.max is not None for c in columns)
             or any(d.side.any() or d.uneven.any() for d in self.details.values())
         )
+
+    def limit_errors(self, coder: NumberCoder) -> np.ndarray:
+        """Return the encoded error of each limit that bounds a measurement, signed by its side."""
+        values, (up, down, side) = self[coder.column.name][0], self.details[coder.column.name]
+        if not side.any():
+            return np.zeros_like(values)
+        error = coder.scale.encode_risk(values, (up + down) / 2 / coder.risk_unit)
+        return np.where(error > SHARP, side * error, 0)
 
     def bounds(self, coder: NumberCoder) -> tuple[np.ndarray, np.ndarray]:
         """Return the least and greatest true value that each of a column's cells allows."""
         column = coder.column
         values, side = self[column.name][0], self.details[column.name].side
-        low = np.where(side < 0, values, -np.inf)
-        high = np.where(side > 0, values, np.inf)
+        sharp = self.limit_errors(coder) == 0
+        low = np.where(sharp & (side < 0), values, -np.inf)
+        high = np.where(sharp & (side > 0), values, np.inf)
         if column.min is not None:
             low = low.clip(min=column.min)
-        elif coder.scale.low >= 0:
+        elif coder.scale.support[0] >= 0:
             low = np.where((side > 0) & (values > 0), 0, low)
         high = high if column.max is None else high.clip(max=column.max)
         return (np.ceil(low), np.floor(high)) if column.kind == "integer" else (low, high)
@@ -117,7 +137,7 @@ def encode(
     places = {n: slice(spans[n].start, spans[n].stop, c.width) for n, c in numbers.items()}
     value, measured = x.copy(), np.ones_like(x)
     low, high = np.full_like(x, -np.inf), np.full_like(x, np.inf)
-    up, down, rate, exact = np.zeros((4, *x.shape), dtype=x.dtype)
+    up, down, rate, exact, limit, blur = np.zeros((6, *x.shape), dtype=x.dtype)
     for name, coder in numbers.items():
         at, shape = (slice(None), places[name]), x[:, places[name]].shape
         side = stated.details[name].side.reshape(shape) * np.isfinite(risk[at])
@@ -129,9 +149,14 @@ def encode(
         near = noisy & ((x[at] - reach < least) | (x[at] + reach > most))
         low[at] = np.where(near | (side != 0), least, -np.inf)
         high[at] = np.where(near | (side != 0), most, np.inf)
+        blur[at] = stated.limit_errors(coder).reshape(shape) * (side != 0)
+        limit[at] = _encoded_limits(stated, coder).reshape(shape)
+        most = np.where(blur[at] > 0, limit[at], most)
+        least = np.where(blur[at] < 0, limit[at], least)
         reach = (most - least).clip(1e-6, LIMIT_REACH)
         x[at] = np.select([side > 0, side < 0], [most - reach / 2, least + reach / 2], x[at])
-        risk[at], measured[at] = np.where(side == 0, risk[at], reach / 12**0.5), side == 0
+        risk[at] = np.where(side == 0, risk[at], np.hypot(reach / 12**0.5, blur[at]))
+        measured[at] = (side == 0) | (blur[at] != 0)
 
         if coder.column.blunders:
             rate[at] = coder.column.blunders * (np.isfinite(risk[at]) & (side == 0))
@@ -142,7 +167,7 @@ def encode(
             risk[at] = np.where(exact[at], grain, risk[at])
 
     kinds: list[Kind] = []
-    noisy = (risk > 0) & np.isfinite(risk) & (measured > 0) & (exact == 0)
+    noisy = (risk > 0) & np.isfinite(risk) & (measured > 0) & (blur == 0) & (exact == 0)
     if up.any() or down.any():
         lopsided = up + down > 0
         x = np.where(lopsided, x + (2 / np.pi) ** 0.5 * (up - down), x)
@@ -155,11 +180,30 @@ def encode(
         kinds.append(Lopsided(*_tensors(value, up, down)))
     if np.isfinite(low).any() or np.isfinite(high).any():
         kinds.append(Limits(*_tensors(low, high, measured)))
+    if blur.any():
+        kinds.append(NonDetects(*_tensors(limit, blur)))
     if any(coder.column.blunders for coder in numbers.values()):
         kinds.append(Blunders(*_tensors(value, rate, exact)))
+    if any(coder.window for coder in numbers.values()):
+        kinds.append(_cut(stated, numbers, places, x))
     weight = None if stated.weight is None else _tensors(stated.weight)[0]
     centre, scale = _tensors(x, risk)
     return Observation(centre, scale, tuple(kinds), weight)
+
+
+def _cut(
+    stated: Measurements, numbers: dict[Name, NumberCoder], places: dict[Name, slice], x: np.ndarray
+) -> Cut:
+    """A row whose cell is a gap or a limit was not listed for that cell's value."""
+    low, high, error = np.full_like(x, -np.inf), np.full_like(x, np.inf), np.zeros_like(x)
+    for name, coder in numbers.items():
+        if window := coder.window:
+            (values, risks), cell = stated[name], places[name].start
+            at = ~np.isnan(values) & (stated.sides(name) == 0)
+            low[at, cell] = window.low if window.low > -OPEN else -np.inf
+            high[at, cell] = window.high if window.high < OPEN else np.inf
+            error[at, cell] = window.at_edge(coder.scale, values[at], risks[at])
+    return Cut(*_tensors(low, high, error))
 
 
 def _widths(stated: Measurements, coder: NumberCoder) -> tuple[np.ndarray, np.ndarray]:
@@ -176,6 +220,14 @@ def _encoded_bounds(stated: Measurements, coder: NumberCoder) -> tuple[np.ndarra
     low, high = stated.bounds(coder)
     rounding = 0.499 * (coder.column.kind == "integer")
     return coder.scale.encode(low - rounding), coder.scale.encode(high + rounding)
+
+
+def _encoded_limits(stated: Measurements, coder: NumberCoder) -> np.ndarray:
+    name = coder.column.name
+    values, side = np.nan_to_num(stated[name][0]), stated.sides(name)
+    if coder.column.kind == "integer":
+        values = np.where(side > 0, np.floor(values), np.ceil(values)) + side / 2
+    return coder.scale.encode(values)
 
 
 def _correlation_root(stated: Measurements, cell: dict[Name, int], noisy: np.ndarray) -> np.ndarray:

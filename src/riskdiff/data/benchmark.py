@@ -56,7 +56,9 @@ class BenchmarkData(RiskData):
         return Tables(self._damaged(clean, "corruption"), clean, validation, reference)
 
     def split(self) -> Splits:
-        tables, errors = self.tables, ErrorModel(**getattr(self.corruption, "options", {}))
+        tables, corruption = self.tables, self.corruption
+        stated = corruption.options_for(tables.train) if isinstance(corruption, Corruption) else {}
+        errors = ErrorModel(**stated or getattr(corruption, "options", {}))
         self._train, schema = errors.arrange(tables.train, None)
         validation, _ = errors.arrange(self._damaged(tables.validation, "validation"), schema)
         with seeded(self.seed, "errors"):

@@ -25,6 +25,10 @@ class Corruption(ABC):
         """The options that a user would give `fit` for such a table."""
         return {}
 
+    def options_for(self, damaged: pd.DataFrame) -> dict[str, Any]:
+        """The same, for a corruption whose options depend on the table that it made."""
+        return self.options
+
     @abstractmethod
     def __call__(self, clean: pd.DataFrame) -> pd.DataFrame:
         """Return a damaged copy, with gaps as empty cells and risks in `<column>_err`."""
@@ -203,6 +207,26 @@ class Repeats(CellNoise):
         objects = np.arange(len(clean)).repeat(1 + torch.randint(int(self.most), (len(clean),)))
         measured = super().__call__(clean.iloc[objects].reset_index(drop=True))
         return measured[clean.columns].assign(_object=objects)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Threshold(CellNoise):
+    """Drops the rows whose first number is measured in the lowest `lost` of its column."""
+
+    lost: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require("lost", self.lost, 0, 0.95)
+
+    def options_for(self, damaged: pd.DataFrame) -> dict[str, Any]:
+        least = damaged.select_dtypes("number").iloc[:, :1].min()
+        return self.options | {"cut": {name: (value, None) for name, value in least.items()}}
+
+    def __call__(self, clean: pd.DataFrame) -> pd.DataFrame:
+        damaged = super().__call__(clean)
+        first = damaged.select_dtypes("number").iloc[:, :1]
+        return damaged[(first >= first.quantile(self.lost)).all(axis=1)]
 
 
 @dataclass(frozen=True)

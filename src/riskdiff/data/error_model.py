@@ -1,19 +1,21 @@
 """The options of `fit` that say more about errors than the table's own columns do."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells, limits, outliers
+from riskdiff.columns import cells, limits, outliers, pairing, risks
 from riskdiff.columns.recognition import check_frame, infer_schema
 from riskdiff.columns.schema import NUMBERS, ROLES, Column, Name, Schema, find
 from riskdiff.errors import InputError
 from riskdiff.inference.error_scales import Factor, calibrate
 from riskdiff.mixtures.calibration import FIRST_RATE
 from riskdiff.observation.noise import Gaussian, Noise
-from riskdiff.tables import repeats
+from riskdiff.tables import error_bars, repeats
 from riskdiff.tables.table_codec import TableCodec
 
 FEW_VALUES = 5
@@ -27,6 +29,7 @@ class ErrorModel:
     weight: Name | None = None
     repeats: Name | None = None
     noise: Noise = field(default_factory=Gaussian)
+    cut: Mapping[Name, Any] | None = None
 
     def __post_init__(self) -> None:
         if self.errors not in ("stated", "learn"):
@@ -53,9 +56,11 @@ class ErrorModel:
             frame = frame[weight > 0]
         if (name := schema.in_role("repeats")) is not None:
             schema = repeats.with_scatter(frame, schema, name)
+        schema = _with_origins(frame, schema, stated)
+        if name is not None:
             first = ~pd.Series(repeats.objects(frame, name)).duplicated().to_numpy()
             frame = repeats.pooled(frame, schema)[first]
-        return frame, schema
+        return frame, error_bars.with_cuts(frame, schema, self.cut)
 
     def learn(self, frame: pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame, Schema]:
         """Put error factors and rates of blunders into the schema.
@@ -91,6 +96,29 @@ class ErrorModel:
         if self.blunders and column.kind in NUMBERS and frame[column.name].nunique() > FEW_VALUES:
             return replace(column, blunders=FIRST_RATE)
         return column
+
+
+def _with_origins(frame: pd.DataFrame, schema: Schema, stated: Schema) -> Schema:
+    """Mark the columns whose errors follow from their values, and name those that were found so."""
+    paired, columns, found = pairing.of(frame, schema), [], []
+    typed = {str(column.name) for column in stated.columns if column.kind}
+    for before in schema.columns:
+        column = before if before.kind == "ignore" else risks.with_origin(frame, before, paired)
+        if column.risk_from_value and not (before.risk_from_value or column.error):
+            found.append(repr(column.name))
+        if column.risk_from_value and str(column.name) not in typed:
+            errors = risks.stated(frame, column, paired.risks[column.name])
+            if not column.error and (errors[~np.isnan(errors)] > 0).all():
+                column = replace(column, kind="real")  # The truth behind a count is a rate.
+        columns.append(column)
+    if found:
+        warnings.warn(
+            f"The errors of {', '.join(found)} follow from the values, as √N or a percentage does, "
+            "so each is taken at the true value. To take them as they stand, give the column "
+            "`risk_from_value: false` in the schema.",
+            stacklevel=1,
+        )
+    return replace(schema, columns=tuple(columns))
 
 
 def _trimmed(frame: pd.DataFrame, columns: list[Column]) -> pd.DataFrame:

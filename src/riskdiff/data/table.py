@@ -1,8 +1,9 @@
 """A user's own table, with its gaps and error bars as they are."""
 
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -54,6 +55,7 @@ class TableData(OwnData):
         weight: Name | None = None,
         repeats: Name | None = None,
         noise: Noise | None = None,
+        cut: Mapping[Name, Any] | None = None,
     ) -> None:
         super().__init__(batch_size, seed)
         self.shares = validation, reference
@@ -64,7 +66,7 @@ class TableData(OwnData):
         self.stated = None if schema is None else Schema.read(Path(str(schema)))
         reading = decimal, header_line, no_header, encoding, sheet
         frame = read_table(str(path), *reading) if frame is None else frame
-        self.error_model = ErrorModel(errors, blunders, weight, repeats, noise or Gaussian())
+        self.error_model = ErrorModel(errors, blunders, weight, repeats, noise or Gaussian(), cut)
         self.frame, self.schema = self.error_model.arrange(frame, self.stated)
         self.private = private
         self.target = target

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -28,6 +28,8 @@ class Condition:
     codec: ColumnCodec
     values: dict[Name, float]
     ranges: dict[Name, tuple[float, float]]
+    listed: Callable[[Values], np.ndarray] | None = None
+    """Draws which rows pass a cut, if they must."""
 
     @classmethod
     def parse(cls, codec: ColumnCodec, given: Mapping[Name, Any]) -> Self:
@@ -76,8 +78,8 @@ class Condition:
             assert isinstance(coder, NumberCoder)
             scale = coder.scale
             # Whatever lies beyond the support decodes to its edge.
-            low = low - scale.step / 2 if low > scale.low else -np.inf
-            high = high + scale.step / 2 if high < scale.high else np.inf
+            low = low - scale.step / 2 if low > scale.support[0] else -np.inf
+            high = high + scale.step / 2 if high < scale.support[1] else np.inf
             box[:, self.codec.spans[name].start] = torch.tensor(scale.encode(np.array([low, high])))
         return Bounds(*box)
 
@@ -93,6 +95,8 @@ class Condition:
             kept &= (low <= values[name]) & (values[name] <= high)
         fixed = {name: (value, value) for name, value in self.values.items()}
         kept &= ~self.codec.conform(values, self.ranges | fixed)
+        if self.listed:
+            kept &= self.listed(values)
         return {name: values[name][kept] for name in self.codec.coders}
 
 
@@ -154,7 +158,7 @@ def _exact(coder: NumberCoder, value: float) -> float:
 def _attainable(coder: NumberCoder, low: float, high: float, wish: Any) -> tuple[float, float]:
     """Narrow a range to the least and the greatest value in it that a sample can have."""
     scale = coder.scale
-    low, high = max(low, scale.low), min(high, scale.high)
+    low, high = max(low, scale.support[0]), min(high, scale.support[1])
     if coder.grid is not None:
         inside = [value for value in coder.grid if low <= value <= high]
     else:

@@ -27,7 +27,7 @@ def estimate(
             yield name, np.isnan(values), p.argmax(axis=1).astype(float), np.zeros(len(p))
         elif not _is_computed(codec, name):
             scale, cells = coder.scale, low[..., None] + (high - low)[..., None] * NODES
-            nodes = scale.invert(cells).clip(scale.low, scale.high)
+            nodes = scale.invert(cells).clip(*scale.support)
             if (points := (high == low).all(axis=0)).any():
                 nodes[:, points] = coder.decode(low[0, points, None])[:, None]
             unit = np.ptp(nodes) or 1.0  # The values' own squares may not fit a float.

@@ -33,9 +33,9 @@ def respect(
     """
     scale, unrounded = coder.scale, coder.off_step(values, risks)
     risks = risks / coder.risk_unit
-    raw = scale.invert(cells)
+    raw, (least, most) = scale.invert(cells), scale.support
     outside = extrapolated | (values < scale.low) | (values > scale.high)
-    drawn = np.where(outside & ((raw < scale.low) | (raw > scale.high)), scale.round(raw), valid)
+    drawn = np.where(outside & ((raw < least) | (raw > most)), scale.round(raw), valid)
     drawn = np.where(unrounded, raw, drawn)
 
     fine = (scale.encode_risk(values, risks) < RESOLUTION) & ~np.isnan(values)
@@ -51,7 +51,7 @@ def respect(
     measured = values + risks * offsets(noise, values.shape, skew)
     drawn = np.where(stands, np.where(unrounded, measured, scale.round(measured)), drawn)
     negative = values + BEYOND * risks < 0
-    return np.where((scale.low < 0) | negative, drawn, drawn.clip(min=0)) + 0.0, contradicted
+    return np.where((scale.support[0] < 0) | negative, drawn, drawn.clip(min=0)) + 0.0, contradicted
 
 
 def offsets(noise: Noise, shape: tuple[int, ...], skew: np.ndarray | float) -> np.ndarray:

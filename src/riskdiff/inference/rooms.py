@@ -33,7 +33,7 @@ def rooms(
             reach = np.where(gaps | (detail.side != 0), np.inf, CONTRADICTED * risks)
             high = np.nan_to_num(values) + reach * (1 + detail.skew.clip(min=-0.99))
             low = np.nan_to_num(values) - reach * (1 - detail.skew.clip(max=0.99))
-            low = np.where((high >= 0) & (coder.scale.low >= 0), low.clip(min=0), low)
+            low = np.where((high >= 0) & (coder.scale.support[0] >= 0), low.clip(min=0), low)
             low, high = (end.clip(*readings.bounds(coder)) for end in (low, high))
             risks = np.where(detail.side == 0, risks, LIMITED)
         found[name] = Room(np.where(gaps, GAP, risks), low, high)

@@ -48,6 +48,7 @@ class RowLikelihood:
             if isinstance(coder := self.codec.coders[name], NumberCoder):
                 scale = coder.scale
                 least = 1e-6 * (abs(values) + scale.pivot) if scale.pivot else scale.spread
+                least = 1e-3 * scale.law.error(values) if scale.law else least
                 reach = np.fmax(risks / coder.risk_unit, least)
                 slope = scale.encode_risk(values, reach) / reach
                 atom = (risks == 0) & (coder.is_atom(values) | (coder.grid is not None))

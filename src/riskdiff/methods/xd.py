@@ -6,17 +6,21 @@ from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import InputError
 from riskdiff.methods.bootstrap import ensemble_size, replicates
 from riskdiff.methods.method import Method
-from riskdiff.mixtures import deconvolution, gibbs, marginal
+from riskdiff.mixtures import deconvolution, gibbs, marginal, precision, selection
 from riskdiff.mixtures.factors import FactorAnalysers
 from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.models import MixtureModel
 from riskdiff.observation.batch import Batch, Layout
+from riskdiff.observation.kinds import cut_of
 from riskdiff.observation.noise import Noise
 from riskdiff.progress import tracked
 
 HELD_OUT = 0.15
 MOST_ROWS = 20_000
 """EM sees a random subset of a larger table."""
+
+MOMENTUM = 0.85
+"""EM crawls along the directions that noise or limits hide, and this speeds it several times."""
 
 MOST_WORK = 2e9
 """Unless `max_components` is given, components × rows × cells³ stays under this."""
@@ -47,53 +51,90 @@ class XD(Method):
 
     def prepare(self, rows: Batch) -> Batch:
         used = rows.take(torch.randperm(rows.rows)[:MOST_ROWS]).to(torch.float64)
-        cut = int(HELD_OUT * used.rows)
-        held_out, train = used.take(slice(cut)), used.take(slice(cut, None))
-        best = self._em(self.model.mixture, train, self.iterations)
-        best_score = self._log_likelihood(best, held_out) if cut else torch.inf
-        most = self.max_components or min(32, max(2, MOST_WORK / used.rows / self.layout.cells**3))
-        while cut and 2 * len(best.weights) <= most:
-            wider = self._em(deconvolution.split(best), train, self.iterations)
-            score = self._log_likelihood(wider, held_out)
-            if score <= best_score:
-                break
-            best, best_score = wider, score
-        self.model.keep(self._em(best, used, self.iterations // 2))
+        best = self._em(_standard(self.layout.cells), used, self.iterations)
+        estimates = deconvolution.posterior_mean(best, self.model.gaussian_view(best, used))
+        telling = precision.telling_cells(used, estimates, self.layout.dependent_risks)
+        self.model.attend_to(telling, precision.quantiles(used)[telling])
+        if len(telling):
+            used = self.model.with_scores(used)
+            best = self._em(_standard(used.x.shape[1]), used, self.iterations)
+        self.model.keep(self._em(self._grown(best, used), used, self.iterations // 2))
         del self.model.members[:]
         for replicate in replicates(used, self.ensemble):
             self.model.members.append(member := self.model.new_member())
-            member.keep(self._em(self.model.mixture, replicate, self.iterations // 2))
+            member.attend_to(telling, self.model.usual_risks)
+            member.keep(self._em(self.model.joint, replicate, self.iterations // 2))
         self.facts["components"] = len(self.model.weights)
         return super().prepare(rows)
 
     def validation_loss(self, rows: Batch) -> torch.Tensor:
         """The negative log-likelihood of a row."""
-        return torch.tensor(-self._log_likelihood(self.model.mixture, rows.to(torch.float64)))
+        return -self._log_likelihoods(self.model.mixture, rows.to(torch.float64)).mean().cpu()
 
     def default_steps(self, rows: int) -> int:
         return 0
 
-    def _em(self, mixture: GaussianMixture, rows: Batch, iterations: int) -> GaussianMixture:
-        seen = self.model.gaussian_view(mixture, rows)
-        for _ in tracked(range(iterations), f"Fitting {len(mixture.weights)} components"):
-            mixture = deconvolution.em_step(mixture, seen)
-            if not gibbs.is_gaussian(rows, self.noise):
-                seen = gibbs.view(
-                    mixture, rows, self.noise, deconvolution.draw_clean(mixture, seen)
-                )
-        return mixture
+    def _grown(self, best: GaussianMixture, rows: Batch) -> GaussianMixture:
+        if not (count := int(HELD_OUT * rows.rows)):
+            return best
+        held_out, train = rows.take(slice(count)), rows.take(slice(count, None))
+        best = self._em(best, train, self.iterations // 4)
+        own = torch.arange(rows.x.shape[1]) < self.layout.cells
 
-    def _log_likelihood(self, mixture: GaussianMixture, rows: Batch) -> float:
+        def given_errors(mixture: GaussianMixture) -> torch.Tensor:
+            """A component that only fits the errors' own distribution is no gain."""
+            joint = self._log_likelihoods(mixture, held_out)
+            return joint - (
+                0 if own.all() else self._log_likelihoods(mixture, held_out.hidden(own))
+            )
+
+        scores = given_errors(best)
+        most = self.max_components or min(32, max(2, MOST_WORK / rows.rows / rows.x.shape[1] ** 3))
+        while 2 * len(best.weights) <= most:
+            wider = self._em(deconvolution.split(best), train, self.iterations)
+            gain = given_errors(wider) - scores
+            # Past a cut a needless component can do great harm, so there a gain must be clear.
+            if not gain.mean() > (2 * gain.std() / count**0.5 if cut_of(rows) else 0):
+                break
+            best, scores = wider, scores + gain
+        return best
+
+    def _em(self, mixture: GaussianMixture, rows: Batch, iterations: int) -> GaussianMixture:
+        """Where each step draws a Gaussian view of the evidence, the last ones are averaged."""
+        seen, before, steps = self.model.gaussian_view(mixture, rows), mixture, []
+        exact = gibbs.is_gaussian(rows, self.noise)
+        for step in tracked(range(iterations), f"Fitting {len(mixture.weights)} components"):
+            fitted = deconvolution.em_step(mixture, seen)
+            if cut_of(rows):
+                fitted = selection.before_cut(fitted, mixture, rows, self.noise)
+            # Nesterov's schedule: the first steps are long ones, and must not be carried on.
+            mixture = deconvolution.beyond(fitted, before, min(step / (step + 3), MOMENTUM))
+            steps.append(before := fitted)
+            if not exact:
+                clean = deconvolution.draw_clean(mixture, seen)
+                seen = gibbs.view(mixture, rows, self.noise, clean)
+        last = steps[-1 if exact else -(iterations // 4 + 1) :] or [mixture]
+        return GaussianMixture(*(torch.stack(f).mean(dim=0) for f in zip(*last, strict=True)))
+
+    def _log_likelihoods(self, mixture: GaussianMixture, rows: Batch) -> torch.Tensor:
+        """Return each row's, times its weight."""
         if rows.kinds:
-            parts = rows.chunks(gibbs.rows_at_once(mixture))
+            parts = [
+                (FactorAnalysers.of(mixture, p.rows), p)
+                for p in rows.chunks(gibbs.rows_at_once(mixture))
+            ]
             each = torch.cat(
                 [
-                    marginal.log_likelihood(FactorAnalysers.of(mixture, p.rows), p, self.noise)
-                    for p in parts
+                    marginal.log_likelihood(*part, self.noise)
+                    - selection.log_pass(*part, self.noise)
+                    for part in parts
                 ]
             )
         else:
             each = deconvolution.log_likelihood(mixture, self.model.gaussian_view(mixture, rows))
-        return (
-            (each * (1 if rows.weight is None else rows.weight / rows.weight.mean())).mean().item()
-        )
+        return each * (1 if rows.weight is None else rows.weight / rows.weight.mean())
+
+
+def _standard(cells: int) -> GaussianMixture:
+    fields = torch.ones(1), torch.zeros(1, cells), torch.eye(cells)[None]
+    return GaussianMixture(*(field.double() for field in fields))

@@ -55,6 +55,17 @@ def em_step(mixture: GaussianMixture, rows: Batch) -> GaussianMixture:
     )
 
 
+def beyond(mixture: GaussianMixture, before: GaussianMixture, share: float) -> GaussianMixture:
+    """Carry on the step from `before` by this share of it, on scales that keep a mixture valid."""
+    logits = mixture.weights.log().lerp(before.weights.log(), -share)
+    root = torch.linalg.cholesky(mixture.covariances)
+    ratios, axes = torch.linalg.eigh(root.inverse() @ before.covariances @ root.inverse().mT)
+    root = root @ (axes * ratios.clamp(0.25, 4)[:, None] ** (-share / 2))
+    return GaussianMixture(
+        logits.softmax(dim=0), mixture.means.lerp(before.means, -share), root @ root.mT
+    )
+
+
 def log_joint(mixture: GaussianMixture, rows: Batch) -> Tensor:
     """Return ln p(k, x̃₀ | r) as (components, rows)."""
     return torch.cat([_expect(mixture, c).log_joint for c in _chunks(mixture, rows)], dim=1)

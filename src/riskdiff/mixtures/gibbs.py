@@ -15,7 +15,7 @@ from riskdiff.mixtures.factors import FactorAnalysers, Latent
 from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.observation.batch import Batch
 from riskdiff.observation.evidence import Observation
-from riskdiff.observation.kinds import Correlated, split_errors
+from riskdiff.observation.kinds import Correlated, Cut, split_errors
 from riskdiff.observation.likelihood import Likelihood
 from riskdiff.observation.noise import Gaussian, Noise
 
@@ -37,7 +37,7 @@ class State(NamedTuple):
 
 
 def is_gaussian(rows: Batch, noise: Noise) -> bool:
-    return isinstance(noise, Gaussian) and all(isinstance(k, Correlated) for k in rows.kinds)
+    return isinstance(noise, Gaussian) and all(isinstance(k, Correlated | Cut) for k in rows.kinds)
 
 
 def first_guess(rows: Batch, noise: Noise) -> Tensor:
@@ -75,7 +75,8 @@ def sweep(mixture: FactorAnalysers, rows: Batch, noise: Noise, clean: Tensor) ->
     correlated = tuple(kind for kind in rows.kinds if isinstance(kind, Correlated))
     if correlated and not isinstance(noise, Gaussian):
         raise InputError("Correlated errors are Gaussian. Drop --noise, or the _corr columns.")
-    if len(correlated) == len(rows.kinds) and hasattr(noise, "variance_given"):
+    plain = all(isinstance(kind, Correlated | Cut) for kind in rows.kinds)
+    if plain and hasattr(noise, "variance_given"):
         seen: Batch = Observation(*as_gaussian(rows, clean, noise), correlated, rows.weight)
         component = mixture.choose(seen)
         return State(seen, component, *component.condition(seen))

@@ -123,6 +123,9 @@ class Layout:
     axes: tuple[str, ...] = ()
     """A name for each axis of `shape`. Unless they are given, they are `USUAL_AXES`."""
 
+    dependent_risks: tuple[int, ...] = ()
+    """The cells whose risk follows from the seen value, and so says nothing more of the truth."""
+
     def __post_init__(self) -> None:
         axes = tuple(self.axes) or USUAL_AXES.get(len(self.shape), ())
         if len(set(axes)) != len(self.shape):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
 
 STEP, NODES = 1 / 128, 1920
 """A table's nodes are sinh((i + ½)·STEP): even near zero, and geometric out to a million."""
@@ -77,6 +77,24 @@ def as_gaussians(log_density: Tensor) -> Gaussians:
         variance = (share * (points - mean[:, None]) ** 2).sum(dim=1) / weight
         std = variance.sqrt().maximum(sizes[0] / 10)
     return Gaussians(weight.log(), mean, std)
+
+
+def step_as_gaussians(cdf: Callable[[Tensor], Tensor]) -> tuple[Gaussians, float]:
+    """Write a cumulative distribution as a sum of ever wider Gaussians, and a constant.
+
+    It holds to about 2% up to 130. Also return the point under which it is all but 0.
+    """
+    places = torch.arange(-2, 11, dtype=torch.float64) / 2
+    mean, std = 2 * places.sinh(), 0.54 * places.cosh()
+    at = 2 * torch.linspace(-5, 4.9, 400, dtype=torch.float64).sinh()
+    at = at[cdf(at) > 2e-4]
+    terms = (-0.5 * ((at[:, None] - mean) / std) ** 2).exp() / (std * math.sqrt(2 * math.pi))
+    terms = torch.cat([terms, torch.ones_like(at[:, None])], dim=1)
+    weight, wanted = torch.ones_like(terms[0]), cdf(at)
+    for _ in range(500):  # Richardson and Lucy's iteration, which keeps the weights positive
+        weight *= (wanted / (terms @ weight)) @ terms / terms.sum(dim=0)
+    mean, std = pad(mean, (0, 1)), pad(std, (0, 1), value=torch.inf)
+    return Gaussians(weight.clamp(min=1e-30).log(), mean, std), at[0].item()
 
 
 def pick(log_weights: Tensor) -> Tensor:

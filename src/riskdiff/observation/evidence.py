@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import torch
@@ -47,8 +48,8 @@ class Kind(ABC):
         """Return this kind for rows that have no such error."""
         return self.map(lambda field: field.new_zeros(rows, *field.shape[1:]))
 
-    def join(self, other: Self) -> Self:
-        fields = {name: torch.cat([f, getattr(other, name)]) for name, f in vars(self).items()}
+    def join(self, other: Self, dim: int = 0) -> Self:
+        fields = {name: torch.cat([f, getattr(other, name)], dim) for name, f in vars(self).items()}
         return type(self)(**fields)
 
 
@@ -117,6 +118,19 @@ class Observation(Rows):  # type: ignore[misc]
         x, risk = torch.cat([self.x, other.x]), torch.cat([self.risk, other.risk])
         return type(self)(x, risk, kinds, weight, index)
 
+    def beside(self, other: Batch) -> "Observation":
+        """Return these rows, with the cells of `other` after their own."""
+        ours, theirs = ({type(kind): kind for kind in rows.kinds} for rows in (self, other))
+        kinds = []
+        for key, kind in (ours | theirs).items():
+            left, right = (
+                own.get(key) or kind.absent(self.rows).map(partial(_widened, like=rows.x))
+                for own, rows in ((ours, self), (theirs, other))
+            )
+            kinds.append(left.join(right, dim=1))
+        x, risk = (torch.cat(pair, dim=1) for pair in zip(self, other, strict=True))
+        return self._replace(x=x, risk=risk, kinds=tuple(kinds))
+
     def with_cells(self, x: Tensor, risk: Tensor) -> "Observation":
         return self._replace(x=x, risk=risk)
 
@@ -131,6 +145,10 @@ class Observation(Rows):  # type: ignore[misc]
 
     def __len__(self) -> int:
         return 2
+
+
+def _widened(field: Tensor, like: Tensor) -> Tensor:
+    return field[:, :1].expand(*like.shape, *field.shape[2:])
 
 
 Evidence = Observation

@@ -107,6 +107,38 @@ class Limits(Kind):
 
 
 @dataclass
+class NonDetects(Kind):
+    """A measurement with an error fell beyond `limit`: its likelihood is F((limit − x) / error).
+
+    `error` is positive under an upper limit, negative over a lower one, and otherwise 0.
+    """
+
+    name = "limits with errors"
+    limit: Tensor
+    error: Tensor
+
+    def refine(self, cells: Likelihood, noise: Noise) -> Likelihood:
+        terms, start = noise.step
+        log_weight, mean, std = (field.to(self.limit) for field in terms)
+        limited, edge = self.error != 0, self.limit - start * self.error
+        error = self.error.where(limited, 1)[..., None]
+        log_weight = log_weight + error.abs().log() * std.isfinite()
+        x = self.limit[..., None] - error * mean
+        return cells.replaced(limited, log_weight, x, error.abs() * std)._replace(
+            low=cells.low.maximum(edge).where(self.error < 0, cells.low),
+            high=cells.high.minimum(edge).where(self.error > 0, cells.high),
+        )
+
+    def simulate(self, seen: Batch, clean: Tensor, noise: Noise) -> tuple[Batch, Self]:
+        value = clean + self.error * noise.sample(tuple(clean.shape)).to(clean)
+        missed = (self.limit - value) * self.error > 0
+        found = (self.error != 0) & ~missed
+        x = (self.limit - self.error.sign() * LIMIT_REACH / 2).where(missed, seen.x)
+        cells = Batch(value.where(found, x), self.error.abs().where(found, seen.risk))
+        return cells, replace(self, error=self.error * missed)
+
+
+@dataclass
 class Blunders(Kind):
     """With probability `rate`, `value` has nothing to do with the truth.
 
@@ -137,6 +169,38 @@ class Blunders(Kind):
         return Batch(value, seen.risk), replace(self, value=value)
 
 
+@dataclass
+class Cut(Kind):
+    """The row is listed only because each cell's measurement lay from `low` to `high`.
+
+    That changes no row's own likelihood, but a fit must divide by the chance of it. `error` is the
+    scale of the cell's noise at the threshold.
+    """
+
+    name = "a cut"
+    low: Tensor
+    high: Tensor
+    error: Tensor
+
+    def refine(self, cells: Likelihood, noise: Noise) -> Likelihood:
+        return cells
+
+    def simulate(self, seen: Batch, clean: Tensor, noise: Noise) -> tuple[Batch, Self]:
+        """Every row is kept, and `passes` tells which would be listed."""
+        return seen, self
+
+    def passes(self, measured: Tensor) -> Tensor:
+        return ((self.low <= measured) & (measured <= self.high)).all(dim=-1)
+
+    def absent(self, rows: int) -> "Cut":
+        zero = self.low.new_zeros(rows, self.low.shape[1])
+        return Cut(zero - torch.inf, zero + torch.inf, zero)
+
+
+def cut_of(rows: Batch) -> Cut | None:
+    return next((kind for kind in rows.kinds if isinstance(kind, Cut)), None)
+
+
 def split_errors(rows: Batch) -> tuple[Tensor, Tensor | None]:
     """Write Gaussian errors as risk·ε + shared @ η, and return risk and, if needed, shared."""
     for kind in rows.kinds:
@@ -157,6 +221,8 @@ def censored(rows: Batch) -> Tensor:
     for kind in rows.kinds:
         if isinstance(kind, Limits):
             marked |= kind.measured == 0
+        if isinstance(kind, NonDetects):
+            marked |= kind.error != 0
     return marked
 
 
@@ -191,7 +257,7 @@ def blunder_chance(rows: Batch, noise: Noise, clean: Tensor) -> Tensor:
 
 def described(rows: Batch) -> Tensor:
     """Mark the cells whose likelihood a kind holds itself, so that moving `x` would not move it."""
-    marked = torch.zeros_like(rows.gaps)
+    marked = censored(rows)
     for kind in rows.kinds:
         if isinstance(kind, Lopsided):
             marked |= kind.up + kind.down > 0

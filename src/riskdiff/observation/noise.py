@@ -85,6 +85,11 @@ class Noise(ABC):
         return densities.as_gaussians(self.log_density(densities.nodes()))
 
     @cached_property
+    def step(self) -> tuple[densities.Gaussians, float]:
+        """`cdf` as a sum of Gaussians, and the point under which it is all but 0."""
+        return densities.step_as_gaussians(self.cdf)
+
+    @cached_property
     def _inverted(self) -> Tensor:
         return densities.invert(self.characteristic)
 

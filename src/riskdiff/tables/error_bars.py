@@ -1,13 +1,16 @@
 """Reads a table's values together with all that its other columns say of their errors."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from riskdiff.columns import cells, limits, pairing, risks
-from riskdiff.columns.schema import MEASURED, Name, Schema
+from riskdiff.columns.schema import MEASURED, NUMBERS, Name, Schema, cuts_of, find
 from riskdiff.columns.stated_errors import Detail, Measurements
+from riskdiff.errors import InputError
 from riskdiff.tables import repeats
 
 OUTSIDE = "lies outside the min and max of the schema. Correct it, or list it under `missing`."
@@ -30,12 +33,14 @@ def read(
             up, down = np.nan_to_num(risks.widths(frame, column, sources)) * (
                 column.risk_factor or 1
             )
+            up, down = (np.where(side == 0, width, risk) for width in (up, down))
             found.details[name] = Detail(up, down, side)
         exact = (found[name][1] == 0) & (not column.blunders)
+        sharp = side * (risk == 0)
         if column.min is not None:
-            cells.refuse(frame[name], (exact | (side > 0)) & (values[name] < column.min), OUTSIDE)
+            cells.refuse(frame[name], (exact | (sharp > 0)) & (values[name] < column.min), OUTSIDE)
         if column.max is not None:
-            cells.refuse(frame[name], (exact | (side < 0)) & (values[name] > column.max), OUTSIDE)
+            cells.refuse(frame[name], (exact | (sharp < 0)) & (values[name] > column.max), OUTSIDE)
     for both, name in paired.correlations.items():
         if found.details.keys() >= set(both):
             found.correlations[both] = np.nan_to_num(cells.numbers(frame[name]))
@@ -46,3 +51,22 @@ def read(
         _, first, each = np.unique(objects, return_index=True, return_inverse=True)
         found.first_rows = first[each]
     return found
+
+
+def with_cuts(frame: pd.DataFrame, schema: Schema, cuts: Mapping[Name, Any] | None) -> Schema:
+    """Put `cuts` into the schema, and refuse a table whose rows do not pass those that it has."""
+    columns = {column.name: column for column in schema.columns}
+    for key, ends in cuts_of({} if cuts is None else cuts).items():
+        name = find(key, columns, f"--cut names {key!r}, which is no column of values.")
+        columns[name] = replace(columns[name], cut=ends)
+    for name, column in columns.items():
+        if column.cut and column.kind not in NUMBERS:
+            raise InputError(f"A cut needs a column of numbers, which {name!r} is not.")
+        if column.cut and name in frame:
+            values, (low, high) = cells.numbers(frame[name], column.missing), column.cut
+            outside = values < (-np.inf if low is None else low)
+            outside |= values > (np.inf if high is None else high)
+            cells.refuse(
+                frame[name], outside, "does not pass the cut. Drop such rows, or correct the cut."
+            )
+    return replace(schema, columns=tuple(columns.values()))

@@ -52,7 +52,12 @@ def pooled(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
         read, side = cells.numbers(series, column.missing), risks.sides(frame, column, paired)
         values = np.where(side == 0, read, np.nan)
         # A relative error is taken of the mean: of each value, it would favour the low ones.
-        risk = risks.scale(frame, column, sources, over_repeats(values, "mean"))
+        level = over_repeats(values, "mean")
+        risk = risks.scale(frame, column, sources, np.where(np.isnan(level), read, level))
+        if column.risk_from_value:
+            risk = np.where(
+                risk > 0, over_repeats(np.where(risk > 0, risk**2, np.nan), "mean") ** 0.5, risk
+            )
         exact = ~np.isnan(values) & ~(risk > 0)
         with np.errstate(divide="ignore", invalid="ignore"):
             weight = np.where(any_exact := over_repeats(exact, "max"), exact, risk**-2.0)
@@ -60,13 +65,54 @@ def pooled(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
             total, origin = over_repeats(weight, "sum"), over_repeats(values, "first")
             mean = origin + over_repeats(weight * (values - origin), "sum") / total
             error = np.where(any_exact | (total == 0), 0, total**-0.5)
-        result[column.name] = np.where(total > 0, mean, read)  # Limits count only with no value.
         if column.name in paired.flags:
-            result[paired.flags[column.name]] = np.where(total > 0, 0, side)
+            side = side * ~np.isnan(read)
+            mean, error, side = _with_limits(group, mean, error, read, np.nan_to_num(risk), side)
+            result[paired.flags[column.name]] = side
+        result[column.name] = mean
         if sources or error.any():
             for source_name in sources or (risks.error_name(column.name),):
                 result[source_name] = error
     return result
+
+
+def _with_limits(
+    group: np.ndarray,
+    mean: np.ndarray,
+    error: np.ndarray,
+    limit: np.ndarray,
+    blur: np.ndarray,
+    side: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Take in each object's limits in turn, and return its value or limit, error and side.
+
+    After each, the likelihood is replaced by one of the same form, with the same two moments.
+    """
+    from scipy.stats import norm  # slow to import, and reading a file has no use for it
+
+    _, first, objects = np.unique(group, return_index=True, return_inverse=True)
+    centre, variance, sides = mean[first], error[first] ** 2, np.zeros(len(first))
+    limited = np.flatnonzero(side)
+    for _, turn in pd.Series(limited).groupby(
+        pd.Series(limited).groupby(objects[limited]).cumcount()
+    ):
+        at, (edge, own, s) = objects[turn], (field[turn] for field in (limit, blur**2, side))
+        m, v = centre[at], variance[at]
+        width = np.sqrt(v + own).clip(min=1e-100)
+        z = (s * (edge - m) / width).clip(-1e4, 1e4)
+        # A measurement is drawn towards the limit's side of it.
+        pull = np.exp(norm.logpdf(z) - norm.logcdf(z))
+        value = m - s * v * pull / width, v * (1 - v / width**2 * (pull * (z + pull)).clip(0, 1))
+        # Two limits bound it by the tighter of two noisy edges (Clark, 1961).
+        kept, density = norm.cdf(z), norm.pdf(z)
+        move = s * (edge - m) * (1 - kept) - width * density
+        square = v * kept + ((edge - m) ** 2 + own) * (1 - kept) - s * (edge - m) * width * density
+        tighter = np.where(v + own > 0, m + s * move, s * np.minimum(s * m, s * edge))
+        both = tighter, (square - move**2).clip(min=0) * (v + own > 0)
+        cases = [np.isnan(m), sides[at] == 0, sides[at] == s]
+        centre[at], variance[at] = np.select(cases, np.array([(edge, own), value, both]), [m, v])
+        sides[at] = np.where(np.isnan(m), s, sides[at])
+    return centre[objects], variance[objects] ** 0.5, sides[objects]
 
 
 def _scatter(values: pd.Series, group: np.ndarray) -> str | None:

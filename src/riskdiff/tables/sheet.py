@@ -81,7 +81,7 @@ class TableSheet(Sheet):
             return "float64"
         own = replace(coder, dtype=str(series.dtype))
         known = values[~np.isnan(values)]
-        ends = known.min(initial=coder.scale.low), known.max(initial=coder.scale.high)
+        ends = known.min(initial=coder.scale.support[0]), known.max(initial=coder.scale.support[1])
         return own.dtype if typed and all(map(own.can_write, ends)) else "int64"
 
     def _refuse_taken(self, name: str) -> None:

@@ -113,7 +113,8 @@ def _sources(column: Column, paired: Pairing) -> str:
     names = [column.error] if column.error else list(paired.risks[column.name])
     names += [name for both, name in paired.correlations.items() if column.name in both]
     factor = f" × {column.risk_factor:.3g}" if column.risk_factor else ""
-    return ", ".join(map(str, names)) + factor
+    origin = " (from the value)" if column.risk_from_value and not column.error else ""
+    return ", ".join(map(str, names)) + factor + origin
 
 
 def _scatter(values: np.ndarray, errors: np.ndarray) -> float:

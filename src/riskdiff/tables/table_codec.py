@@ -51,7 +51,14 @@ class TableCodec(ColumnCodec):
             start = span.start + isinstance(self.coders[name], NumberCoder)
             if start < span.stop:
                 categories.append((start, span.stop))
-        return Layout((sum(coder.width for coder in self.coders.values()),), tuple(categories))
+        # On a warped scale, any error's width depends on where it was seen.
+        dependent = tuple(
+            self.spans[name].start
+            for name, coder in self.coders.items()
+            if isinstance(coder, NumberCoder) and (coder.scale.law or not coder.scale.linear)
+        )
+        cells = sum(coder.width for coder in self.coders.values())
+        return Layout((cells,), tuple(categories), dependent_risks=dependent)
 
     def read(self, frame: pd.DataFrame) -> Readings:
         """Return each modelled column's values and risks. A value with no stated risk is exact."""
