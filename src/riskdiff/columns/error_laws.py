@@ -56,7 +56,9 @@ class ErrorLaw:
     def warp(self, values: np.ndarray) -> np.ndarray:
         start, u, g, slope = self._piece(np.searchsorted(self.values, values, "right"))
         step = values - start
-        return u + 2 * step / (g + (g**2 + slope * np.nan_to_num(step)).clip(min=0) ** 0.5).clip(min=1e-300)
+        return u + 2 * step / (g + (g**2 + slope * np.nan_to_num(step)).clip(min=0) ** 0.5).clip(
+            min=1e-300
+        )
 
     def unwarp(self, warped: np.ndarray) -> np.ndarray:
         start, u, g, slope = self._piece(np.searchsorted(self._pieces[1, 1:], warped, "right"))

@@ -14,6 +14,7 @@ from riskdiff.data.imputers import knn
 from riskdiff.errors import InputError
 from riskdiff.observation.batch import Batch
 from riskdiff.seeds import seeded
+from riskdiff.tables.error_bars import passing
 from riskdiff.tables.structured import StructuredCodec
 from riskdiff.tables.table_codec import TableCodec
 
@@ -60,7 +61,8 @@ class BenchmarkData(RiskData):
         stated = corruption.options_for(tables.train) if isinstance(corruption, Corruption) else {}
         errors = ErrorModel(**stated or getattr(corruption, "options", {}))
         self._train, schema = errors.arrange(tables.train, None)
-        validation, _ = errors.arrange(self._damaged(tables.validation, "validation"), schema)
+        validation = self._damaged(tables.validation, "validation")
+        validation, _ = errors.arrange(validation[passing(validation, schema.columns)], schema)
         with seeded(self.seed, "errors"):
             mended, schema = errors.learn(self._train, schema)
         codec = (

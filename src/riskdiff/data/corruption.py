@@ -12,6 +12,8 @@ import pandas as pd
 import torch
 
 from riskdiff.errors import InputError
+from riskdiff.observation.batch import Batch
+from riskdiff.observation.kinds import Correlated, Lopsided
 from riskdiff.observation.noise import Gaussian, Noise
 
 log = logging.getLogger(__name__)
@@ -164,9 +166,12 @@ class LopsidedNoise(CellNoise):
 
     def draw(self, risks: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
         up, down = 2 * self.ratio / (1 + self.ratio), -2 / (1 + self.ratio)
-        widths = np.where(_uniform(*risks.shape) < up / 2, up, down)
+        zero = torch.zeros(risks.shape, dtype=torch.float64)
+        _, seen = Lopsided(zero, zero + up, zero - down).simulate(
+            Batch.exact(zero), zero, self.noise
+        )
         stated = (up * risks).add_suffix("_err1").join((down * risks).add_suffix("_err2"))
-        return -widths * self.noise.sample(risks.shape).abs().numpy(), stated
+        return seen.value.numpy(), stated
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,11 +187,13 @@ class CorrelatedNoise(CellNoise):
             raise InputError("Correlated errors are Gaussian. Drop the `noise` option.")
 
     def draw(self, risks: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
-        (noise, stated), rho = super().draw(risks), self.correlation
+        stated, root, rho = risks.add_suffix("_err"), torch.eye(risks.shape[1]), self.correlation
         for i in range(1, risks.shape[1], 2):
-            noise[:, i] = rho * noise[:, i - 1] + math.sqrt(1 - rho**2) * noise[:, i]
+            root[i, i - 1], root[i, i] = rho, math.sqrt(1 - rho**2)
             stated[f"{risks.columns[i - 1]}_{risks.columns[i]}_corr"] = float(rho)
-        return noise, stated
+        zero = torch.zeros(risks.shape)
+        kind = Correlated(root.expand(len(risks), -1, -1))
+        return kind.simulate(Batch(zero, zero + 1), zero, self.noise)[0].x.numpy(), stated
 
 
 @dataclass(frozen=True, kw_only=True)

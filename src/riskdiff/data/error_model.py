@@ -69,6 +69,10 @@ class ErrorModel:
         """
         columns = [self._doubted(column, frame) for column in schema.columns]
         doubted = [column for column in columns if column.blunders]
+        if self.errors == "learn" and any(column.cut for column in columns):
+            raise InputError(
+                "--errors learn would take a cut's sharp edge for small errors. Drop one."
+            )
         if self.errors != "learn" and not doubted:
             return frame, schema
         codec = TableCodec.fit(_trimmed(frame, doubted), replace(schema, columns=tuple(columns)))

@@ -4,6 +4,8 @@ import numpy as np
 import torch
 
 from riskdiff.columns.measures import NumberCoder
+from riskdiff.observation.batch import Batch
+from riskdiff.observation.kinds import Lopsided
 from riskdiff.observation.noise import Noise
 
 RESOLUTION = 0.01
@@ -56,8 +58,9 @@ def respect(
 
 def offsets(noise: Noise, shape: tuple[int, ...], skew: np.ndarray | float) -> np.ndarray:
     """Draw truth minus value, in units of the risk."""
-    side = np.where(2 * torch.rand(shape).numpy() < 1 + skew, 1, -1)
-    return (side + skew) * noise.sample(shape).abs().numpy()
+    zero, lean = torch.zeros(shape), torch.tensor(skew, dtype=torch.float32)
+    bars = Lopsided(zero, zero + 1 + lean, zero + 1 - lean)
+    return -bars.simulate(Batch.exact(zero), zero, noise)[1].value.double().numpy()
 
 
 def confine(

@@ -1,6 +1,6 @@
 """Reads a table's values together with all that its other columns say of their errors."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from riskdiff.columns import cells, limits, pairing, risks
-from riskdiff.columns.schema import MEASURED, NUMBERS, Name, Schema, cuts_of, find
+from riskdiff.columns.schema import MEASURED, NUMBERS, Column, Name, Schema, cuts_of, find
 from riskdiff.columns.stated_errors import Detail, Measurements
 from riskdiff.errors import InputError
 from riskdiff.tables import repeats
@@ -63,10 +63,17 @@ def with_cuts(frame: pd.DataFrame, schema: Schema, cuts: Mapping[Name, Any] | No
         if column.cut and column.kind not in NUMBERS:
             raise InputError(f"A cut needs a column of numbers, which {name!r} is not.")
         if column.cut and name in frame:
-            values, (low, high) = cells.numbers(frame[name], column.missing), column.cut
-            outside = values < (-np.inf if low is None else low)
-            outside |= values > (np.inf if high is None else high)
-            cells.refuse(
-                frame[name], outside, "does not pass the cut. Drop such rows, or correct the cut."
-            )
+            problem = "does not pass the cut. Drop such rows, or correct the cut."
+            cells.refuse(frame[name], ~passing(frame, [column]), problem)
     return replace(schema, columns=tuple(columns.values()))
+
+
+def passing(frame: pd.DataFrame, columns: Iterable[Column]) -> np.ndarray:
+    """Tell which rows pass the cuts of these columns."""
+    kept = np.ones(len(frame), dtype=bool)
+    for column in columns:
+        if column.cut:
+            values, (low, high) = cells.numbers(frame[column.name], column.missing), column.cut
+            kept &= ~(values < (-np.inf if low is None else low))
+            kept &= ~(values > (np.inf if high is None else high))
+    return kept
