@@ -45,10 +45,10 @@ def found(frame):
     return {str(rule) for rule in StructuredCodec.fit(frame).rules}
 
 
-def assert_rules_hold(rows):
+def assert_rules_hold(rows, within=1e-9):
     assert (rows.region.str[1:].astype(int) == rows.town.str[1:].astype(int) % 4).all()
     assert (rows.start.dt.day_of_week < 5).all() and (rows.start <= rows.end).all()
-    assert np.allclose(rows.net + rows.tax, rows.gross, rtol=0, atol=1e-9)
+    assert np.allclose(rows.net + rows.tax, rows.gross, rtol=0, atol=within)
     assert (rows.loan % 500 == 0).all()
     assert rows.result[rows.test == "ph"].between(7, 8).all()
 
@@ -152,3 +152,23 @@ def test_noisy_rows_refute_the_other_rules_too(table):
     frame.loc[300:, ["gross", "loan"]] += rng.uniform(0, 400, (300, 2)).round()
     risk = np.repeat([0, 2.0], 300)
     assert found(frame.assign(gross_err=risk, loan_err=risk)) == {"tax < gross"}
+
+
+def test_estimates_keep_them(model, table):
+    seen = table.mask(np.random.default_rng(1).random(table.shape) < 0.4).head(100)
+    got = model.denoise(seen.assign(test=table.test, result=table.result, loan=table.loan))
+    assert_rules_hold(got, within=1e-4)  # Each mean is written with five decimals.
+
+
+@pytest.mark.filterwarnings("ignore:These draws")
+def test_a_timestamp_keeps_its_time_of_day():
+    rng = np.random.default_rng(0)
+    days = pd.Series(rng.choice(pd.bdate_range("2023-01-01", "2023-12-31"), 400))
+    start = days + pd.to_timedelta(rng.integers(8 * 3600, 12 * 3600, 400), "s")
+    end = start + pd.to_timedelta(rng.integers(600, 3600, 400), "s")
+    frame = pd.DataFrame({"start": start, "end": end, "size": rng.random(400)})
+    model = riskdiff.fit(frame, overrides=UNTRAINED)
+    hidden = frame.head(50).assign(start=pd.NaT, end=frame.end.where(frame.index < 25))
+    for rows in (model.sample(300), model.denoise(hidden, draws=2), model.denoise(hidden)):
+        assert rows.start.dt.hour.between(7, 12).all() and (rows.start.dt.day_of_week < 5).all()
+        assert (rows.end - rows.start).dt.total_seconds().between(0, 3 * 3600).all()

@@ -14,8 +14,9 @@ from torch import Tensor
 
 from riskdiff.columns import stated_errors
 from riskdiff.columns.categories import CategoryCoder
+from riskdiff.columns.enforcement import enforce
 from riskdiff.columns.measures import DateCoder, NumberCoder
-from riskdiff.columns.rules import GAP, Room, Rule, Values, enforce
+from riskdiff.columns.rules import GAP, Room, Rule, Values
 from riskdiff.columns.schema import Name
 from riskdiff.errors import DivergedError, InputError
 from riskdiff.observation.batch import Batch, Layout
@@ -52,6 +53,9 @@ class Sheet(ABC):
 
 
 class ColumnCodec(ABC):
+    rules_in_estimates = True
+    """Whether means and modes keep the rules. Those of an earlier release's model did not."""
+
     def __init__(
         self, coders: list[Coder], extents: Mapping[Name, tuple[int]] | None = None
     ) -> None:
@@ -126,7 +130,8 @@ class ColumnCodec(ABC):
             coder = self.coders[name]
             support = coder.scale.support if isinstance(coder, NumberCoder) else (0, np.inf)
             low, high = ranges.get(name, support)
-            rooms[name] = Room(*(np.full(rows, float(v)) for v in (GAP * (low < high), low, high)))
+            doubt = np.full(rows, GAP * (low < high))
+            rooms[name] = Room(doubt, np.full(rows, float(low)), np.full(rows, float(high)), coder)
         return enforce(self.rules, values, rooms)
 
     def decode_values(self, x: Tensor) -> Values:

@@ -3,17 +3,20 @@
 import calendar
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 
+from riskdiff.columns.categories import CategoryCoder, Level
+from riskdiff.columns.measures import NumberCoder
 from riskdiff.columns.schema import Name
 
 Values = dict[Name, np.ndarray]
 """Each column in its own units: (rows,) in a table, and (rows, steps) in a series."""
 
-PASSES = 3
+NO_CHANCE = 20
+"""Independent columns would have broken a rule in at least so many rows."""
 MOST_TESTED = 2000
 """Noisy rows, of which each is held against every band."""
 GAP = 1e200
@@ -26,6 +29,9 @@ class Room(NamedTuple):
     doubt: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    coder: NumberCoder | CategoryCoder
+    seen: np.ndarray | bool = False
+    """Where the row had a value, however noisy."""
 
 
 Rooms = dict[Name, Room]
@@ -34,6 +40,25 @@ Rooms = dict[Name, Room]
 class Rule(ABC):
     key: ClassVar[str]
     """Its name in a schema."""
+    lists_values: ClassVar[bool] = False
+    """Whether it gives its first column values that a formula had better leave alone."""
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(**state)
+
+    @property
+    def cell(self) -> str | None:
+        """The name of a further cell, from which the model can learn what the rule needs."""
+        return None
+
+    def measure(self, exact: Values) -> np.ndarray:
+        """Return the values of that cell."""
+        raise NotImplementedError
+
+    def lattice(self, values: Values) -> tuple[float, np.ndarray | float] | None:
+        """Return the step and the offset of the values that it leaves its one column."""
+        return None
 
     @property
     @abstractmethod
@@ -59,60 +84,6 @@ class Rule(ABC):
 
 
 @dataclass(frozen=True)
-class Sum(Rule):
-    key = "sum"
-    total: Name
-    plus: list[Name]
-    minus: list[Name]
-    constant: float
-    decimals: int
-
-    @property
-    def columns(self) -> tuple[Name, ...]:
-        return self.total, *self.plus, *self.minus
-
-    def __str__(self) -> str:
-        terms = [f"{self.constant:g}"] * bool(self.constant or not self.plus) + self.plus
-        return f"{self.total} = {' + '.join(map(str, terms))}" + "".join(
-            f" − {n}" for n in self.minus
-        )
-
-    def entry(self) -> dict[str, Any]:
-        parts = {"plus": self.plus, "minus": self.minus, "constant": self.constant}
-        return {self.key: self.total} | {key: part for key, part in parts.items() if part}
-
-    def broken(self, values: Values) -> np.ndarray:
-        size = sum(abs(values[name]) for name in self.columns)
-        return abs(self._excess(values)) > np.maximum(0.3 * 10.0**-self.decimals, 1e-13 * size)
-
-    def excess(self, values: Values, risks: Values) -> tuple[np.ndarray, np.ndarray]:
-        return abs(self._excess(values)), np.hypot.reduce([risks[n] for n in self.columns])
-
-    def repair(self, values: Values, rooms: Rooms) -> None:
-        doubts = np.array([rooms[name].doubt for name in self.columns])
-        for choice in np.argsort(-doubts, axis=0, kind="stable"):
-            if not (broken := self.broken(values)).any():
-                break
-            for i, name in enumerate(self.columns):
-                _move(values, rooms, name, self._solved(values, name), broken & (choice == i))
-        for name in self.columns:  # A later rule is to move other cells first.
-            rooms[name].doubt[:] *= 1e-6
-
-    def determine(self, values: Values, rooms: Rooms) -> None:
-        alone = np.sum([rooms[name].doubt > 0 for name in self.columns], axis=0) == 1
-        for name in self.columns:
-            _fix(values, rooms, name, self._solved(values, name), alone)
-
-    def _excess(self, values: Values) -> np.ndarray:
-        parts = sum(values[n] for n in self.plus) - sum(values[n] for n in self.minus)
-        return values[self.total] - parts - self.constant
-
-    def _solved(self, values: Values, name: Name) -> np.ndarray:
-        rest = self._excess(values | {name: np.zeros_like(values[name])})
-        return (rest if name in self.plus else -rest).round(self.decimals) + 0.0
-
-
-@dataclass(frozen=True)
 class Order(Rule):
     key = "order"
     first: Name
@@ -125,9 +96,13 @@ class Order(Rule):
         return self.first, self.second
 
     @property
-    def difference(self) -> str:
-        """The name of a further cell for second − first, where the two are close."""
+    def cell(self) -> str:
+        """A model has it only where the two are close."""
         return f"\0{self.second} − {self.first}"
+
+    def measure(self, exact: Values) -> np.ndarray:
+        difference = exact[self.second] - exact[self.first]
+        return np.where(difference >= 0, difference, np.nan)
 
     def __str__(self) -> str:
         return f"{self.first} {'<' if self.margin else '≤'} {self.second}"
@@ -156,7 +131,7 @@ class Order(Rule):
     def spread(self, values: Values, rooms: Rooms) -> None:
         """Set a gap at the drawn difference from the other cell."""
         first, second = rooms[self.first].doubt, rooms[self.second].doubt
-        self._place(values, rooms, values[self.difference], second == GAP, first == GAP)
+        self._place(values, rooms, values[self.cell], second == GAP, first == GAP)
         first[:], second[:] = (
             np.where((a == GAP) & (b < GAP), GAP / 2, a)
             for a, b in ((first, second), (second, first))
@@ -165,15 +140,15 @@ class Order(Rule):
     def _place(
         self, values: Values, rooms: Rooms, apart: Any, second: np.ndarray, first: np.ndarray
     ) -> None:
-        _move(values, rooms, self.second, _tidy(values[self.first] + apart), second)
-        _move(values, rooms, self.first, _tidy(values[self.second] - apart), first & ~second)
+        move(values, rooms, self.second, _tidy(values[self.first] + apart), second)
+        move(values, rooms, self.first, _tidy(values[self.second] - apart), first & ~second)
 
 
 @dataclass(frozen=True)
 class Fixed(Rule):
     """One column is a function of another: of its value, or of the band that it lies in."""
 
-    key = "fixed"
+    key, lists_values = "fixed", True
     column: Name
     by: Name
     starts: list[float]
@@ -210,7 +185,7 @@ class Fixed(Rule):
 
     def repair(self, values: Values, rooms: Rooms) -> None:
         source, results = values[self.by], np.array(self.results)
-        _move(
+        move(
             values,
             rooms,
             self.by,
@@ -219,11 +194,11 @@ class Fixed(Rule):
         )
         looser = rooms[self.column].doubt >= rooms[self.by].doubt
         result, _ = self._look_up(values[self.by])
-        _move(values, rooms, self.column, result, looser & self.broken(values))
+        move(values, rooms, self.column, result, looser & self.broken(values))
         broken = self.broken(values)
         for result in np.intersect1d(values[self.column][broken], results):
             fitting = self._nearest(source, results == result)
-            _move(values, rooms, self.by, fitting, broken & (values[self.column] == result))
+            move(values, rooms, self.by, fitting, broken & (values[self.column] == result))
         rooms[self.column].doubt[:] = (
             np.minimum(*(rooms[name].doubt for name in self.columns))
             * 1e-6
@@ -232,7 +207,7 @@ class Fixed(Rule):
 
     def determine(self, values: Values, rooms: Rooms) -> None:
         result, inside = self._look_up(values[self.by])
-        _fix(values, rooms, self.column, result, inside & (rooms[self.by].doubt == 0))
+        fix(values, rooms, self.column, result, inside & (rooms[self.by].doubt == 0))
 
     def _look_up(self, source: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         band = (np.searchsorted(self.starts, source, side="right") - 1).clip(min=0)
@@ -263,6 +238,9 @@ class Step(Rule):
     def entry(self) -> dict[str, Any]:
         return {self.key: self.column, "of": self.size}
 
+    def lattice(self, values: Values) -> tuple[float, float]:
+        return self.size, self.offset
+
     def broken(self, values: Values) -> np.ndarray:
         return abs(self._rounded(values[self.column]) - values[self.column]) > 0.3 * self.precision
 
@@ -271,8 +249,8 @@ class Step(Rule):
 
     def repair(self, values: Values, rooms: Rooms) -> None:
         # The values were rounded once already, and those halfway must not all go one way.
-        column = values[self.column] + self.precision * (_uniform(len(values[self.column])) - 0.5)
-        _move(values, rooms, self.column, self._rounded(column), self.broken(values))
+        column = values[self.column] + self.precision * (uniform(len(values[self.column])) - 0.5)
+        move(values, rooms, self.column, self._rounded(column), self.broken(values))
 
     def _rounded(self, column: np.ndarray) -> np.ndarray:
         return _tidy(self.offset + self.size * np.round((column - self.offset) / self.size))
@@ -311,9 +289,112 @@ class Weekdays(Rule):
         allowed = (
             np.isin(weekday(near, self.day), self.days) & (near >= room.low) & (near <= room.high)
         )
-        choice = (allowed * _uniform(*near.shape)).argmax(axis=0)
+        choice = (allowed * uniform(*near.shape)).argmax(axis=0)
         moved = near[choice, np.arange(len(column))]
-        _move(values, rooms, self.column, moved, self.broken(values) & allowed.any(axis=0))
+        move(values, rooms, self.column, moved, self.broken(values) & allowed.any(axis=0))
+
+
+@dataclass(frozen=True)
+class TimeOfDay(Rule):
+    """A day is too short to show on a timestamp's scale, so its time has a cell of its own."""
+
+    key = "time_of_day"
+    column: Name
+    day: float
+    """The length of a day in the column's unit."""
+    usual: float
+    """The time that an estimate gets."""
+    leads: bool
+    """Whether another timestamp follows it within hours, and so may set its time instead."""
+
+    @property
+    def columns(self) -> tuple[Name, ...]:
+        return (self.column,)
+
+    @property
+    def cell(self) -> str:
+        return f"\0{self.column}'s time of day"
+
+    def __str__(self) -> str:
+        return f"{self.column} keeps its time of day"
+
+    def entry(self) -> dict[str, Any]:
+        return {self.key: self.column}
+
+    def measure(self, exact: Values) -> np.ndarray:
+        return exact[self.column] % self.day
+
+    def lattice(self, values: Values) -> tuple[float, np.ndarray | float]:
+        return self.day, values.get(self.cell, self.usual)
+
+    def repair(self, values: Values, rooms: Rooms) -> None:
+        room, time = rooms[self.column], self.lattice(values)[1]
+        near = time + self.day * np.round((values[self.column] - time) / self.day)
+        near += self.day * (1.0 * (near < room.low) - (near > room.high))
+        open_ = room.doubt >= (GAP if self.leads else self.day)
+        move(values, rooms, self.column, near, open_ & (room.low <= near) & (near <= room.high))
+
+
+@dataclass(frozen=True)
+class Asked(Rule):
+    """Skip logic: a column has a value only if its gate has one of some answers, or a range."""
+
+    key = "asked"
+    column: Name
+    gate: Name
+    answers: list[Level] | None
+    """As the table spells them."""
+    closed: list[float]
+    """The gate's other values."""
+    low: float | None
+    high: float | None
+    whole: bool
+    """Whether a mean of the gate stands for the nearest whole number."""
+    rate: float
+    """The share of rows that answer, of those that are asked."""
+
+    @property
+    def columns(self) -> tuple[Name, ...]:
+        return self.column, self.gate
+
+    def __str__(self) -> str:
+        ends = (("at least", self.low), ("at most", self.high))
+        span = " and ".join(f"{word} {end:.15g}" for word, end in ends if end is not None)
+        condition = span or " or ".join(map(str, self.answers or ()))
+        return f"{self.column} is empty unless {self.gate} is {condition}"
+
+    def entry(self) -> dict[str, Any]:
+        parts = {"is": self.answers, "from": self.low, "to": self.high}
+        stated = {key: part for key, part in parts.items() if part is not None}
+        return {self.key: self.column, "if": self.gate} | stated
+
+    def closes(self, gate: np.ndarray) -> np.ndarray:
+        gate = gate.round() if self.whole else gate
+        return np.isin(gate, self.closed) | (abs(gate.clip(*self._range) - gate) > 0)
+
+    def broken(self, values: Values) -> np.ndarray:
+        return self.closes(values[self.gate]) & ~np.isnan(values[self.column])
+
+    def repair(self, values: Values, rooms: Rooms) -> None:
+        """A row that answered was asked."""
+        gate, options = values[self.gate], self._options(rooms)
+        near = gate.clip(*self._range)
+        if len(options):
+            near = options[np.searchsorted((options[1:] + options[:-1]) / 2, gate)]
+        move(values, rooms, self.gate, near, self.closes(gate) & rooms[self.column].seen)
+
+    def determine(self, values: Values, rooms: Rooms) -> None:
+        if len(options := self._options(rooms)) == 1:
+            only = np.full_like(values[self.gate], options[0])
+            fix(values, rooms, self.gate, only, np.asarray(rooms[self.column].seen))
+
+    @property
+    def _range(self) -> tuple[float, float]:
+        return -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
+
+    def _options(self, rooms: Rooms) -> np.ndarray:
+        every = listed_values(rooms[self.gate].coder)
+        return every[~self.closes(every)]
 
 
 @dataclass(frozen=True)
@@ -335,41 +416,29 @@ class Scaled(Rule):
         return {self.key: self.column, "by": self.by}
 
 
-RULES: dict[str, Any] = {rule.key: rule for rule in (Step, Weekdays, Fixed, Sum, Order, Scaled)}
 WEEK = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
-def enforce(rules: list[Rule], values: Values, rooms: Rooms) -> np.ndarray:
-    """Repair `values` in place, and tell which rows still break a rule for want of room."""
-    close = [rule for rule in rules if isinstance(rule, Order) and rule.difference in values]
-    for rule in rules:
-        if len(rule.columns) == 1:
-            rule.repair(values, rooms)
-    for order in [*close, *close[::-1]]:
-        order.spread(values, rooms)
-    broken = np.zeros(len(next(iter(values.values()))), dtype=bool)
-    for _ in range(PASSES):
-        for rule in rules:
-            rule.repair(values, rooms)
-        broken = np.any([broken & False, *(rule.broken(values) for rule in rules)], axis=0)
-        if not broken.any():
-            break
-    return broken
+def listed_values(coder: NumberCoder | CategoryCoder) -> np.ndarray:
+    """Return all that a column's values can be, or nothing if it is a measurement."""
+    if isinstance(coder, CategoryCoder):
+        return np.arange(len(coder.levels), dtype=float)
+    return np.array(coder.grid or [])
 
 
 def weekday(times: np.ndarray, day: float) -> np.ndarray:
     return (np.floor(times / day) + calendar.THURSDAY) % 7  # the first day of 1970
 
 
-def _move(values: Values, rooms: Rooms, name: Name, to: np.ndarray, where: np.ndarray) -> None:
+def move(values: Values, rooms: Rooms, name: Name, to: np.ndarray, where: np.ndarray) -> None:
     room = rooms[name]
     values[name] = np.where(where & (room.doubt > 0), to.clip(room.low, room.high), values[name])
 
 
-def _fix(values: Values, rooms: Rooms, name: Name, to: np.ndarray, where: np.ndarray) -> None:
+def fix(values: Values, rooms: Rooms, name: Name, to: np.ndarray, where: np.ndarray) -> None:
     room = rooms[name]
     where = where & (room.low <= to) & (to <= room.high)
-    _move(values, rooms, name, to, where)
+    move(values, rooms, name, to, where)
     room.doubt[where] = 0
 
 
@@ -379,5 +448,5 @@ def _tidy(values: np.ndarray) -> np.ndarray:
     return values.round(max(0, 13 - int(np.log10(largest)))) + 0.0
 
 
-def _uniform(*shape: int) -> np.ndarray:
+def uniform(*shape: int) -> np.ndarray:
     return torch.rand(shape, dtype=torch.float64).numpy()

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import ColumnCodec, Values
+from riskdiff.columns.enforcement import skip
 from riskdiff.columns.measures import DateCoder, NumberCoder
 from riskdiff.columns.schema import Name, find
 from riskdiff.errors import InputError
@@ -97,6 +98,9 @@ class Condition:
         kept &= ~self.codec.conform(values, self.ranges | fixed)
         if self.listed:
             kept &= self.listed(values)
+        asked = skip(self.codec.rules, values, {})
+        for name in self.ranges | fixed:
+            kept &= ~np.isnan(asked[name])
         return {name: values[name][kept] for name in self.codec.coders}
 
 

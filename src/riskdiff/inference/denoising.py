@@ -15,16 +15,17 @@ import torch
 from torch import Tensor
 
 from riskdiff.columns.column_codec import ColumnCodec, Values
+from riskdiff.columns.enforcement import enforce, skip
 from riskdiff.columns.measures import NumberCoder
-from riskdiff.columns.rules import enforce
 from riskdiff.columns.scale import mean_and_deviation, rounded
 from riskdiff.columns.schema import Name
 from riskdiff.columns.stated_errors import Measurements
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.inference import extrapolation
+from riskdiff.inference.gates import reweighted
 from riskdiff.inference.marginals import estimate
 from riskdiff.inference.measurements import BEYOND, RESOLUTION, confine, respect
-from riskdiff.inference.rooms import determined, rooms
+from riskdiff.inference.rooms import answered, determined, rooms, settle
 from riskdiff.models import GenerativeModel
 from riskdiff.observation.batch import Batch
 from riskdiff.observation.kinds import blunder_chance, described
@@ -103,6 +104,7 @@ class Denoising:
                 for result, moment in zip((centres, deviations), moments, strict=False):
                     result[name][rows] = np.where(left[name][rows], moment, result[name][rows])
         self._report(counts)
+        settle(self.codec, self.readings, centres, deviations)
         chances = {
             n: (sums / self._by_cell(counts, n)).round(4) for n, sums in self.blunders.items()
         }
@@ -122,6 +124,7 @@ class Denoising:
             if (todo := self.todo[rows]).any():
                 for name, drawn in self._draw(rows[todo], copies[todo]).items():
                     values[name][todo] = drawn
+            values = skip(self.codec.rules, values, answered(self.readings, rows))
             first = np.arange(len(rows)) + self.objects[rows] - rows
             yield self.sheet.copies(rows, copies, {name: v[first] for name, v in values.items()})
         self._report(count)
@@ -158,6 +161,7 @@ class Denoising:
         """Draw once for each row, unless the model's draws `x` are at hand."""
         evidence = self.evidence.take(torch.from_numpy(rows))
         x = self._sample(evidence, torch.from_numpy(copies)) if x is None else x
+        x = reweighted(self.codec, self.readings.take(rows), evidence, copies, x, self._sample)
         chance, x = blunder_chance(evidence, self.model.noise, x), x.double()
         if (far := self.extrapolated[rows]).any():
             chosen = torch.from_numpy(far)

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from riskdiff.columns.column_codec import ColumnCodec, Readings
+from riskdiff.columns.formulas import Formula
 from riskdiff.columns.measures import NumberCoder
-from riskdiff.columns.rules import Order, Sum
+from riskdiff.columns.released_rules import Sum
+from riskdiff.columns.rules import Asked, Order
 from riskdiff.columns.schema import Name
 from riskdiff.inference.measurements import BEYOND, RESOLUTION
 from riskdiff.models.generative import Marginal
@@ -23,9 +25,11 @@ def estimate(
     for name in (n for n, span in codec.spans.items() if span.start == marginal.cell):
         coder, (values, risks) = codec.coders[name], readings[name]
         values, risks = values[rows], risks[rows]
+        if _is_computed(codec, name):
+            continue
         if not isinstance(coder, NumberCoder):
             yield name, np.isnan(values), p.argmax(axis=1).astype(float), np.zeros(len(p))
-        elif not _is_computed(codec, name):
+        else:
             scale, cells = coder.scale, low[..., None] + (high - low)[..., None] * NODES
             nodes = scale.invert(cells).clip(*scale.support)
             if (points := (high == low).all(axis=0)).any():
@@ -53,9 +57,11 @@ def estimate(
 
 def _is_computed(codec: ColumnCodec, name: Name) -> bool:
     """Whether a rule tells more about the column than the network can."""
-    close = getattr(codec, "differences", ())
+    close = getattr(codec, "further", ())
     return any(
-        isinstance(rule, Sum) or (isinstance(rule, Order) and rule.difference in close)
+        (isinstance(rule, Sum | Formula) and isinstance(codec.coders[name], NumberCoder))
+        or (isinstance(rule, Order) and rule.cell in close)
+        or (isinstance(rule, Asked) and name == rule.gate)
         for rule in codec.rules
         if name in rule.columns
     )

@@ -11,20 +11,35 @@ import pandas as pd
 
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import Coder
+from riskdiff.columns.formulas import Formula, Variable
 from riskdiff.columns.measures import DateCoder, NumberCoder
+from riskdiff.columns.projection import linked
 from riskdiff.columns.refutation import refutes
-from riskdiff.columns.rules import Fixed, Order, Rule, Scaled, Step, Sum, Weekdays, weekday
+from riskdiff.columns.rules import (
+    NO_CHANCE,
+    Fixed,
+    Order,
+    Rule,
+    Scaled,
+    Step,
+    TimeOfDay,
+    Values,
+    Weekdays,
+    weekday,
+)
 from riskdiff.columns.schema import Name
 from riskdiff.columns.sizes import MAX_LEVELS
 from riskdiff.columns.stated_errors import Measurements
 from riskdiff.observation.noise import Gaussian, Noise
+from riskdiff.tables.formula_search import FormulaSearch
+from riskdiff.tables.skip_logic import gates
 
 MAX_COLUMNS = 200
 """Rules between columns are looked for among the first so many."""
 SCREENED_ROWS = 2000
 """A candidate is first tried on so many rows, and then on all."""
-NO_CHANCE = 20
-"""Independent columns would have broken a rule in at least so many rows."""
+LEAST_DAYS = 3
+"""Within fewer, a timestamp's own scale shows its time of day."""
 MAX_BANDS = 32
 OWN_SCALE = 0.2
 """A number takes its category's scale if its spread within a level is under this share."""
@@ -45,12 +60,13 @@ class Discovery:
         self.related = [name for name in self.screen if name in self.numbers]
 
     def rules(self) -> list[Rule]:
-        fixed, sums = list(self._fixed()), list(self._sums())
-        functions = {frozenset(rule.columns) for rule in fixed}
-        sums = [rule for rule in sums if frozenset(rule.columns) not in functions]
-        related: list[Rule] = [*fixed, *sums]
-        steps = [rule for rule in self._steps() if self.holds(rule)]
-        return [*steps, *related, *self._orders(related), *self._scaled(fixed)]
+        formulas = self._formulas()
+        # A formula also covers values that were not seen.
+        pairs = [set(formula.columns) for formula in formulas]
+        fixed = [rule for rule in self._fixed() if set(rule.columns) not in pairs]
+        single = [rule for rule in (*self._times_of_day(), *self._steps()) if self.holds(rule)]
+        related = [*fixed, *formulas, *self._orders(fixed, formulas), *self._scaled(fixed)]
+        return [*gates(self.readings, self.coders), *single, *related]
 
     def holds(self, rule: Rule) -> bool:
         """Tell whether no exact row breaks it, and noise explains the noisy rows that do."""
@@ -65,11 +81,21 @@ class Discovery:
             risks[name] = risk / getattr(self.coders[name], "risk_unit", 1)
         return not refutes(*rule.excess(values, risks), self.noise, sides=1 if is_order else 2)
 
-    def sum(self, total: Name, plus: list[Name], minus: list[Name], constant: float) -> Sum:
-        scales = [self.coders[name].scale for name in (total, *plus, *minus)]  # type: ignore[union-attr]
-        digits = 6 - int(np.log10(max(max(s.high, -s.low, 1e-300) for s in scales)))
-        decimals = max(digits if scale.decimals is None else scale.decimals for scale in scales)
-        return Sum(total, plus, minus, round(constant, decimals) + 0.0, decimals)
+    def variable(self, name: Name) -> Variable:
+        return Variable.of(self.coders[name], self.table[name].to_numpy())
+
+    def least_rounded(self, formula: Formula) -> Formula:
+        """Take as few of a stated formula's inputs for rounded as lets it hold."""
+        numbers = [variable.name for variable in formula.inputs if not variable.levels]
+        fractions = [name for name in numbers if self.coders[name].column.kind == "real"]
+        trials = (formula.with_rounded(names) for names in ([], fractions, numbers))
+        return next(filter(self.holds, trials), formula)
+
+    def time_of_day(self, name: Name) -> TimeOfDay:
+        day = round(1 / self.coders[name].risk_unit)  # type: ignore[union-attr]
+        times = (self.table[name].dropna() % day).to_numpy()
+        usual = np.quantile(times, 0.5, method="nearest")
+        return TimeOfDay(name, day, float(usual), any(d > 0 for d in self._delays(name)))
 
     def function(self, column: Name, by: Name, banded: bool = False) -> Fixed:
         """Give each value of `by` its commonest result."""
@@ -125,31 +151,47 @@ class Discovery:
                 return rule
         return None
 
-    def _sums(self) -> Iterator[Sum]:
-        """Regress each column on those before it, and keep any exact fit whose slopes are ±1."""
-        names = list(self.related)
-        known = self.table[names].notna()
-        while names and known[names].all(axis=1).sum() < len(names) + NO_CHANCE:
-            names.remove(known[names].sum().idxmin())
-        rows = self.table[names].dropna().head(SCREENED_ROWS)
-        centred, free = rows - rows.mean(), list[Name]()
-        standard = centred / centred.std()
-        for name in (n for n in names if (rows[n] != rows[n].median()).sum() >= NO_CHANCE / 2):
-            slopes = np.linalg.lstsq(standard[free], standard[name])[0]
-            if abs(standard[name] - standard[free] @ slopes).max() > 1e-4:
-                free.append(name)
-                continue
-            signs = (slopes * centred[name].std() / centred[free].std()).round()
-            plus, minus = (signs.index[signs == sign].tolist() for sign in (1, -1))
-            total = name
-            if len(plus) == 1 and minus:  # c = t − a − b reads better as t = a + b + c.
-                total, plus, minus = plus[0], [*minus, name], []
-            constant = (rows[total] - rows[plus].sum(axis=1) + rows[minus].sum(axis=1)).median()
-            if self.holds(rule := self.sum(total, plus, minus, float(constant))):
-                yield rule
+    def _times_of_day(self) -> Iterator[TimeOfDay]:
+        for name, coder in self.numbers.items():
+            if isinstance(coder, DateCoder) and coder.risk_unit < 1 and not coder.grid:
+                days = self.table[name].dropna() * coder.risk_unit
+                follows = any(delay < 0 for delay in self._delays(name))
+                if len(days) >= NO_CHANCE and np.ptp(days) > LEAST_DAYS and not follows:
+                    yield self.time_of_day(name)
 
-    def _orders(self, related: list[Rule]) -> Iterator[Order]:
+    def _delays(self, name: Name) -> Iterator[float]:
+        """Yield how long after this timestamp each other comes, if within a day, and in order."""
+        unit = self.coders[name].risk_unit  # type: ignore[union-attr]
+        for other in self.numbers:
+            if other != name and self._comparable(name, other):
+                delays = (self.table[other] - self.table[name]).dropna() * unit
+                if len(delays) and delays.min() * delays.max() >= 0 and abs(delays.median()) < 1:
+                    yield delays.mean()
+
+    def _formulas(self) -> list[Formula]:
+        """Keep each candidate that holds, is no chance, and adds to the others."""
+        rows, found = self.screen[self.related], list[Formula]()
+        values = {name: rows[name].to_numpy() for name in rows}
+        candidates = list(FormulaSearch(rows, [*map(self.variable, self.related)]).candidates())
+        while candidates:
+            # Of two that say the same, that reads better which has a result of its own.
+            results = {formula.result.name for formula in found}
+            candidates.remove(formula := min(candidates, key=lambda f: f.result.name in results))
+            known = rows[list(formula.columns)].dropna()
+            repeats = any(set(formula.columns) == set(other.columns) for other in found)
+            if repeats or _follows(formula, found, values):
+                continue
+            own = {name: known[name].to_numpy() for name in known}
+            by_chance = [formula.broken(own | {n: np.roll(v, 1)}).sum() for n, v in own.items()]
+            # Rounding alone would tie coarse columns that are merely alike.
+            least = max(NO_CHANCE, 0.7 * len(known) * (not formula.is_function))
+            if max(by_chance) >= least and min(by_chance) >= NO_CHANCE / 2 and self.holds(formula):
+                found.append(formula)
+        return found
+
+    def _orders(self, fixed: list[Fixed], formulas: list[Formula]) -> Iterator[Order]:
         rows, found = self.screen[self.related].to_numpy(), {}
+        dates = [name for name, coder in self.numbers.items() if isinstance(coder, DateCoder)]
         for (i, first), (j, second) in permutations(enumerate(self.related), 2):
             a, b = rows[:, i], rows[:, j]
             if (a > b).any() or not self._comparable(first, second):
@@ -166,7 +208,13 @@ class Discovery:
                     found[first, second] = rule
         for first, second in sorted(found, key=lambda pair: self.table[pair[1]].mean()):
             implied = any((first, n) in found and (n, second) in found for n in self.related)
-            if not implied and not any({first, second} <= set(rule.columns) for rule in related):
+            # A formula keeps such an order by the sign of its other terms.
+            implied |= any(
+                {first, second} <= set(rule.columns)
+                and (rule.columns[0] in (first, second) or first in dates)
+                for rule in (*fixed, *formulas)
+            )
+            if not implied:
                 yield found[first, second]
 
     def _enough(self, *names: Name) -> bool:
@@ -195,6 +243,28 @@ class Discovery:
                 by for by in sorted(shares, key=shares.__getitem__) if shares[by] < OWN_SCALE
             ]:
                 yield Scaled(name, best[0])
+
+
+def _follows(formula: Formula, others: list[Formula], values: Values) -> bool:
+    """Tell whether its gradient is a combination of the others', in rows that have them all."""
+    group = next(group for group in linked([*others, formula]) if formula in group)
+    group.sort(key=lambda other: other == formula)
+    names = list({name: None for other in group for name in other.columns})
+    complete = np.flatnonzero(
+        np.all([~np.isnan(other.residual(values)) for other in group], axis=0)
+    )
+    if len(group) == 1 or not len(complete := complete[:9]):
+        return False
+    some = {name: values[name][complete] for name in names}
+    shifts = {name: np.full(len(complete), 1e-5 * np.nanstd(values[name])) for name in names}
+    slopes = np.zeros((len(group), len(names), len(complete)))
+    for slope, other in zip(slopes, group, strict=True):
+        slope[[names.index(name) for name in other.columns]] = other.effects(some, shifts)
+    slopes /= np.linalg.norm(slopes, axis=1, keepdims=True).clip(min=1e-300)
+    left = [
+        row[:, -1] - row[:, :-1] @ np.linalg.lstsq(row[:, :-1], row[:, -1])[0] for row in slopes.T
+    ]
+    return bool(np.median(np.linalg.norm(left, axis=1)) < 0.01)
 
 
 def _circular(sources: dict[Name, Name], column: Name, by: Name) -> bool:

@@ -62,11 +62,15 @@ class TableSheet(Sheet):
         table = {name: self.frame[name].iloc[rows].reset_index(drop=True) for name in self.kept}
         for name, column in self.names.items():
             coder, damaged = self.coders[name], self.damaged[name][rows]
+            skipped = np.isnan(estimates[name])  # as questions that do not apply
             if isinstance(coder, CategoryCoder | DateCoder):
+                damaged = damaged & ~skipped
                 table[column] = _replace(table[column], damaged, coder, estimates[name][damaged])
             elif self.damaged[name].any() or not cells.holds_numbers(table[column]):
                 values = np.where(damaged, estimates[name], self.values[name][rows])
-                table[column] = pd.Series(values).astype(self._number_dtype(name, coder, whole))
+                dtype = self._number_dtype(name, coder, whole)
+                dtype = "Int64" if skipped.any() and dtype.startswith(("int", "uint")) else dtype
+                table[column] = pd.Series(values).astype(dtype)
         return pd.DataFrame(table)
 
     def _number_dtype(self, name: Name, coder: NumberCoder, whole: bool) -> str:

@@ -4,21 +4,29 @@ import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from riskdiff.columns.arithmetic import Expression, quoted
 from riskdiff.columns.categories import CategoryCoder
+from riskdiff.columns.enforcement import RULES
+from riskdiff.columns.formulas import Formula
 from riskdiff.columns.measures import DateCoder, NumberCoder
-from riskdiff.columns.rules import RULES, WEEK, Order, Rule, Scaled, Step, Weekdays
-from riskdiff.columns.schema import Name, find
+from riskdiff.columns.rules import WEEK, Asked, Order, Rule, Scaled, Step, Weekdays, listed_values
+from riskdiff.columns.schema import NUMBERS, Name, find
 from riskdiff.errors import InputError
 from riskdiff.tables.discovery import Discovery
+from riskdiff.tables.skip_logic import asked
 
 FORMS = {
+    "formula": '{formula: bmi, is: "weight / (height / 100) ** 2"}',
     "sum": "{sum: total, plus: [a, b], minus: [c], constant: 0}",
     "order": "{order: [start, end]}",
     "fixed": "{fixed: region, by: town}",
     "step": "{step: amount, of: 1000}",
     "weekdays": "{weekdays: paid, on: [Mon, Tue, Wed, Thu, Fri]}",
     "scaled": "{scaled: result, by: test}",
+    "asked": "{asked: a_day, if: smokes, is: [yes]} or {asked: job, if: age, from: 16, to: 67}",
+    "time_of_day": "{time_of_day: paid_at}",
 }
 
 
@@ -65,13 +73,30 @@ def _read(entry: dict[str, Any], discovery: Discovery) -> Rule:
             column(name, NumberCoder) for name in (names if isinstance(names, list) else [names])
         ]
 
+    def formula(result: Name, text: str) -> Formula:
+        words = [w for w in Expression(text).names if w != "pi" or w in coders]
+        variables = {word: discovery.variable(column(word)) for word in words}
+        if not variables or result in (variable.name for variable in variables.values()):
+            raise InputError(f"The rule {entry} must work {result!r} out from other columns.")
+        return discovery.least_rounded(Formula.of(discovery.variable(result), text, variables))
+
     try:
         if unknown := [k for k in entry if k != "use" and f"{k}:" not in FORMS[key]]:
             raise KeyError(unknown[0])
         if key == "sum":
-            plus, minus = (numbers(entry.get(sign, [])) for sign in ("plus", "minus"))
-            (total,) = numbers(entry[key])
-            return discovery.sum(total, plus, minus, float(entry.get("constant", 0)))
+            signs = (("+", numbers(entry.get("plus", []))), ("-", numbers(entry.get("minus", []))))
+            text = " ".join(f"{sign} {quoted(name)}" for sign, names in signs for name in names)
+            text += f" + {constant:.15g}" if (constant := float(entry.get("constant", 0))) else ""
+            return formula(column(entry[key], NumberCoder), text.removeprefix("+ "))
+        if key == "formula":
+            return formula(column(entry[key], NumberCoder), str(entry["is"]))
+        if key == "asked":
+            return _asked(entry, column(entry[key]), column(entry["if"]), discovery)
+        if key == "time_of_day":
+            name = column(entry[key], DateCoder)
+            if coders[name].risk_unit >= 1 or not discovery.table[name].count():  # type: ignore[union-attr]
+                raise InputError(f"The rule {entry} needs exact times, and {name!r} has none.")
+            return discovery.time_of_day(name)
         if key == "order":
             first, second = numbers(entry[key])
             return Order(first, second)
@@ -91,3 +116,19 @@ def _read(entry: dict[str, Any], discovery: Discovery) -> Rule:
         raise
     except (KeyError, TypeError, ValueError):
         raise InputError(f"The rule {entry} must have the form {FORMS[key]}.") from None
+
+
+def _asked(entry: dict[str, Any], name: Name, gate: Name, discovery: Discovery) -> Asked:
+    coder, readings = discovery.coders[gate], discovery.readings
+    ends = [float(entry[end]) if end in entry else None for end in ("from", "to")]
+    if name == gate or ("is" in entry) == (ends != [None, None]):
+        raise KeyError("is")
+    if "is" not in entry:
+        if coder.column.kind not in NUMBERS:
+            raise InputError(f"The rule {entry} needs `is`, as {gate!r} is no number.")
+        return asked(name, coder, readings, None, *ends)
+    answers = entry["is"] if isinstance(entry["is"], list) else [entry["is"]]
+    values = coder.read(pd.Series(answers, dtype=object, name=gate))
+    if not len(values) or not np.isin(values, listed_values(coder)).all():
+        raise InputError(f"The rule {entry} needs answers that {gate!r} has, or `from` and `to`.")
+    return asked(name, coder, readings, values)
