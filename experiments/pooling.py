@@ -37,7 +37,7 @@ def ours(table: pd.DataFrame, seed: int) -> list[float]:
     cfg = configure(
         "gaussian",
         seed,
-        ["trainer.max_steps=1", "method.mixtures=1"],
+        ["trainer.max_steps=1"],
         None,
         False,
         None,

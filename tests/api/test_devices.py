@@ -124,14 +124,20 @@ def test_a_pretended_gpu_samples_and_denoises(pretended, table, tiny, options, m
     assert all(a.equals(b) for a, b in zip(found, expected, strict=True))
 
 
-def test_a_pretended_gpu_trains_both_stages(pretended, table, tiny):
+def test_a_pretended_gpu_trains_every_stage(pretended, table, tiny):
     cfg = fitting.configure("gaussian", 0, tiny, None, False, None)
     data, method, _ = config.build(cfg, frame=table)
-    method.training_device, method.step_limit = GPU, 45
+    data.feed(method)
     with pretended:
-        data.feed(method)
+        method.to(GPU)
+        for stage in method.stages:
+            with torch.no_grad():
+                stage.begin(5)
+            assert stage.loss(data.served.take(slice(32)).to(GPU)).isfinite()
+            with torch.no_grad():
+                stage.goes_on(stage.every)
+                stage.end()
         assert pretended.calls > 1000
-        assert method.to(GPU).loss(data.served.take(slice(32)).to(GPU)).isfinite()
         assert method.held_out_loss(data.splits.validation.to(GPU)).isfinite()
 
 

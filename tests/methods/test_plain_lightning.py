@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 SMALL = ["data.rows=400", "data.batch_size=64", "backbone.width=16", "backbone.depth=1"]
 CHEAP = {
     "xd": ["method.max_components=2", "method.iterations=5"],
-    "posterior": ["method.mixture_steps=5", "method.mixtures=1"],
+    "posterior": ["method.mixture_steps=5"],
     "risk_regressor": ["method.scales=[1]"],  # its guide differentiates
 }
 

@@ -25,7 +25,7 @@ def damaged(three_gaussians):
 
 @pytest.fixture(scope="module")
 def trained(make, train, damaged):
-    return train(make(Posterior, components=6, mixture_steps=300), damaged, steps=2000)
+    return train(make(Posterior, components=6, mixture_steps=300), damaged, steps=2300)
 
 
 def test_samples_follow_the_clean_distribution(trained, damaged, three_gaussians, distance):
@@ -45,7 +45,7 @@ def test_draws_given_evidence_follow_the_exact_posterior(trained, three_gaussian
 
 def test_one_given_cell_of_many_moves_the_others_as_far_as_it_should(make, train):
     x = 0.8**0.5 * torch.randn(4000, 1) + 0.2**0.5 * torch.randn(4000, 12)
-    model = train(make(Posterior, cells=12), Batch.exact(x), steps=1500)
+    model = train(make(Posterior, cells=12, mixture_steps=1), Batch.exact(x), steps=1500)
     risk = torch.tensor([[0] + 11 * [torch.inf]])
     drawn = model.sample_given(SAMPLER, Batch(-1.5 * (risk == 0), risk).repeat(1000))
     assert drawn[:, 1:].mean().item() == pytest.approx(0.8 * -1.5, abs=0.15)
@@ -55,17 +55,17 @@ def test_a_wild_cauchy_value_is_overruled_by_the_other_cell(make, train):
     x = torch.randn(2000, 1) + 0.1 * torch.randn(2000, 2)
     risk = torch.full_like(x, 0.2)
     rows = Batch(x + risk * Cauchy().sample(x.shape), risk)
-    model = train(make(Posterior, noise=Cauchy(), components=2, mixture_steps=200), rows, 600)
+    model = train(make(Posterior, noise=Cauchy(), components=2, mixture_steps=200), rows, 800)
     drawn = model.sample_given(SAMPLER, Batch(torch.tensor([[1.0, -50]]), risk[:1]).repeat(200))
     assert drawn.median(dim=0).values.tolist() == pytest.approx([0.9, 0.9], abs=0.25)
 
 
 def test_exact_rows_are_trained_on_as_they_are(make):
     rows = Batch.exact(torch.randn(50, 2))
-    torch.testing.assert_close(make(Posterior).prepare(rows), rows)
+    torch.testing.assert_close(tuple(make(Posterior).prepare(rows)), tuple(rows))
 
 
-def test_a_missing_category_is_drawn_from_its_codes_given_the_numbers():
+def test_a_missing_category_is_drawn_from_its_codes_given_the_numbers(train):
     level = torch.randint(3, (600,))
     codes = 2 * torch.eye(3) - 1
     x = torch.cat([level[:, None] - 1 + 0.1 * torch.randn(600, 1), codes[level]], dim=1)
@@ -74,21 +74,6 @@ def test_a_missing_category_is_drawn_from_its_codes_given_the_numbers():
     rows = Batch(x.masked_fill(risk > 0, 0), risk)
     layout, backbone = Layout((4,), categories=((1, 4),)), partial(MLP, width=8)
     model = Posterior(layout, VP(), Gaussian(), backbone, components=8)
-    drawn = model.prepare(rows).x.view(-1, 600, 4)[:, :200, 1:]
+    drawn = train(model, rows, 700).model.complete(rows)[None, :200, 1:]
     assert set(map(tuple, drawn.flatten(0, 1).tolist())) == set(map(tuple, codes.tolist()))
     assert (drawn.argmax(dim=2) == level[:200]).float().mean() > 0.95
-
-
-def test_trust_is_whole_for_an_exact_cell_half_at_its_risk_and_slight_for_a_gap(make):
-    model = make(Posterior, guess_weight=0.1)
-    trust = model.trust(torch.tensor([0, 0.3, torch.inf]), torch.tensor(0.3))
-    assert trust.tolist() == pytest.approx([1, 0.5 + 0.1 * 0.5, 0.1 * 0.09 / 1.09])
-
-
-def test_a_seldom_measured_column_weighs_as_much_as_a_complete_one(make):
-    x, risk = torch.randn(4000, 2), torch.zeros(4000, 2)
-    model = make(Posterior, components=1, mixture_steps=200, evidence_share=0)
-    complete = model.loss(model.prepare(Batch(x, risk)).repeat(32))
-    risk[400:, 1] = torch.inf
-    gappy = model.loss(model.prepare(Batch(x.masked_fill(risk > 0, 0), risk)))
-    assert gappy.item() == pytest.approx(complete.item(), rel=0.1)

@@ -39,13 +39,13 @@ def test_components_and_draws_follow_the_exact_posterior():
 
 
 def test_the_objective_has_the_gradient_of_the_marginal_likelihood():
-    parts = FactorAnalysers(*(field.requires_grad_() for field in analysers(1)))
+    parts = FactorAnalysers(*(field.requires_grad_() for field in analysers(1)[:4]))
     mean, covariance = parts.mean[0], in_full(parts).covariances[0].float()
     seen = [0, 2, 3]
     total = covariance[seen][:, seen] + ROW.risk[0, seen].square().diag()
     exact = torch.distributions.MultivariateNormal(mean[seen], total).log_prob(ROW.x[0, seen])
     ours = parts.condition(ROW)[0].sum()
-    torch.testing.assert_close(*(torch.autograd.grad(f, parts[1:]) for f in (ours, exact)))
+    torch.testing.assert_close(*(torch.autograd.grad(f, parts[1:4]) for f in (ours, exact)))
 
 
 @pytest.mark.parametrize("noise", [Gaussian(), Laplace(), StudentT(), Cauchy()], ids=type)

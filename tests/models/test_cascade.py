@@ -12,9 +12,9 @@ from riskdiff.methods import budget
 from riskdiff.runs.config import build
 
 SHARES, CENTRES = np.array([0.7, 0.3]), np.array([-1.0, 1.0])
-QUICK = ["method.discrete_steps=400", "method.discrete_width=32"]
-QUICK += ["trainer.max_steps=400", "backbone.width=32", "method.evidence_share=0.6"]
-QUICK += ["method.mixtures=1", "data.batch_size=256"]
+QUICK = ["method.discrete_steps=300", "method.discrete_width=32", "method.mixture_steps=300"]
+QUICK += ["trainer.max_steps=1500", "backbone.width=32", "method.evidence_share=0.6"]
+QUICK += ["data.batch_size=256"]
 
 
 @pytest.fixture(scope="module")
@@ -111,16 +111,17 @@ def test_it_survives_saving(model, tmp_path):
     )
 
 
-def test_fit_stops_on_pure_noise_and_saves_the_steps_that_its_solver_needs(monkeypatch, tmp_path):
+@pytest.mark.parametrize("bend", [0, 1])
+def test_the_diffusion_trains_only_where_a_copula_falls_short(bend, monkeypatch):
     monkeypatch.setattr("riskdiff.api.fitting._report", lambda pieces: (None, []))
-    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 2)), columns=["x", "y"])
-    cfg = configure(
-        "gaussian", 0, ["backbone.width=16", "method.mixture_steps=1"], None, False, None
-    )
-    pieces = build(cfg, rejoin=True, frame=noise)
-    learn(cfg, pieces).save(tmp_path / "model")
-    assert pieces.method.facts["steps"] < 0.7 * pieces.method.default_steps(900)
-    assert riskdiff.load(tmp_path / "model")._saved.sampler.steps == 8
+    x, y = np.random.default_rng(0).normal(size=(2, 400))
+    table = pd.DataFrame({"x": x, "y": np.exp(0.3 * y + (x**2 if bend else x) / 2)})
+    options = ["backbone.width=16", "method.mixture_steps=1", "sampler.steps=8"]
+    cfg = configure("gaussian", 0, options, None, False, None)
+    rows = learn(cfg, pieces := build(cfg, rejoin=True, frame=table)).sample(4000)
+    assert pieces.method.facts["continuous_steps"] == 500 * bend
+    assert pieces.method.facts["steps"] == 1 + 500 * bend
+    assert rows.x.corr(np.log(rows.y)) == pytest.approx(table.x.corr(np.log(table.y)), abs=0.1)
 
 
 def test_a_budget_becomes_steps_at_the_measured_pace(monkeypatch):

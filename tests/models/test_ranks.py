@@ -27,5 +27,14 @@ def test_values_that_recur_come_back_as_often_and_nothing_between_them():
 
 def test_a_column_that_stays_linear_is_standardised():
     x = torch.randn(100_000, 1).exp().sqrt()
-    (ranks := fitted(x[:, 0])).keep_linear(0)
+    (ranks := fitted(x[:, 0])).straighten(0, 1.0)
     assert_close(ranks(x), (x - x.mean()) / x.std(), atol=0.05, rtol=0.01)
+
+
+def test_the_tails_go_on_beyond_the_rows():
+    ranks, z = (
+        fitted(2 * torch.special.ndtri(torch.linspace(0.005, 0.995, 100))),
+        torch.tensor([[-3.5], [3.5]]),
+    )
+    assert_close(ranks.invert(z), 2 * z, atol=0.15, rtol=0)
+    assert_close(ranks(ranks.invert(z)), z)

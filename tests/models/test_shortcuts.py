@@ -5,21 +5,16 @@ from functools import partial
 
 import pytest
 import torch
-from lightning import Trainer
 
 from riskdiff.diffusion.samplers import Exponential
 from riskdiff.diffusion.sde import VP
 from riskdiff.evaluation import solver
-from riskdiff.methods import Standard
-from riskdiff.methods.ema import EMA
-from riskdiff.methods.plateau import Plateau
 from riskdiff.models import Cascade
 from riskdiff.models.discrete import MaskedModel
 from riskdiff.networks import MLP
 from riskdiff.observation.batch import Layout
 from riskdiff.observation.noise import Gaussian
 from riskdiff.observation.tokens import Tokens
-from riskdiff.runs.training.trainer import tamed_lightning
 
 
 def test_copies_that_share_passes_are_drawn_as_separate_rows_are():
@@ -41,27 +36,7 @@ def test_copies_that_share_passes_are_drawn_as_separate_rows_are():
 def test_the_solver_gets_the_fewest_steps_that_make_no_difference(needed, chosen, monkeypatch):
     layout = Layout((2,), tokens=tuple(Tokens(i, (), (-3.0, 0.0, 3.0)) for i in range(2)))
     model = Cascade(layout, VP(), Gaussian(), partial(MLP, width=8))
+    model.continuous.is_corrected.fill_(True)
     monkeypatch.setattr(model, "sample", lambda s, n: torch.randn(n, 2) + 0.2 * (s.steps < needed))
     found = solver.shortest_solver(model)
     assert isinstance(found, Exponential) and found.steps == chosen
-
-
-@pytest.mark.filterwarnings("ignore:You defined a `validation_step`")
-@pytest.mark.parametrize(
-    ("losses", "steps"), [([9, 8, 7, 6, 5, 4, 3, 2, 1], 40), ([9, 8, 8, 8.1, 7.9999], 20)]
-)
-def test_a_plateau_ends_the_run_at_twice_its_step_and_at_a_rate_of_zero(losses, steps):
-    method, ema = Standard(Layout((2,)), VP(), Gaussian(), partial(MLP, width=8)), EMA(0.9)
-    method.configure_callbacks = lambda: [ema, Plateau(iter(losses).__next__, ema)]
-    with tamed_lightning():
-        trainer = Trainer(
-            accelerator="cpu",
-            max_steps=40,
-            enable_progress_bar=False,
-            logger=False,
-            enable_checkpointing=False,
-            limit_val_batches=0,
-        )
-        trainer.fit(method, iter(lambda: (torch.randn(8, 2), torch.zeros(8, 2)), None))
-    assert trainer.global_step == steps
-    assert trainer.optimizers[0].param_groups[0]["lr"] == 0

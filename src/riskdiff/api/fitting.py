@@ -117,10 +117,13 @@ def use_machine(cfg: DictConfig, device: Device, minutes: float | None) -> None:
 
 
 def learn(
-    cfg: DictConfig, pieces: config.Pieces, keep: Callable[[Model], None] = lambda model: None
+    cfg: DictConfig,
+    pieces: config.Pieces,
+    keep: Callable[[Model], None] = lambda model: None,
+    checkpoint: Path | None = None,
 ) -> Model:
     """Train, pass the model to `keep`, and only then compare some samples with the data."""
-    config.train(cfg, pieces)
+    config.train(cfg, pieces, checkpoint=checkpoint)
     method = pieces.method
     if cfg.sampler.get("steps", 0) is None and not (method.step_limit or method.budget):
         with seeded(cfg.seed, "solver"):

@@ -73,6 +73,7 @@ def run(args: Namespace) -> None:
     with lasting_imports():
         from riskdiff import store
         from riskdiff.api.fitting import learn, use_machine
+        from riskdiff.api.resuming import checkpoint_beside
         from riskdiff.runs import config
 
     use_machine(cfg, args.device, args.minutes)
@@ -90,7 +91,10 @@ def run(args: Namespace) -> None:
     if args.dry_run:
         _write_schema(getattr(data.splits.codec, "schema", None), args.out)
         return
-    model = learn(cfg, pieces, keep=partial(_save, folder=args.out))
+    with checkpoint_beside(args.out, cfg, data.splits) as checkpoint:
+        if checkpoint.exists():
+            print(f"Going on from {checkpoint.name}.")
+        model = learn(cfg, pieces, partial(_save, folder=args.out), checkpoint)
     try:
         model.save(args.out)
     except OSError as error:

@@ -1,5 +1,6 @@
 """What every datamodule shares: its splits, and batches drawn from tensors on the device."""
 
+import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -130,7 +131,7 @@ class RiskData(LightningDataModule, ABC):
         return self.impute(self.splits.validation)
 
     def serve(self, rows: Batch, last_phase: Batch | None = None) -> None:
-        """Draw training batches from the rows that a method prepared, not from `imputed_train`."""
+        """Draw training batches from these rows, also if training is already under way."""
         self.served, self.last_phase, self._fed = rows, last_phase, None
 
     def feed(self, method: Any) -> None:
@@ -160,8 +161,13 @@ class RiskData(LightningDataModule, ABC):
                     self.feed(method)
             method.prepared = True
 
+    def training_rows(self, is_last_phase: bool = False) -> Batch:
+        if is_last_phase and self.last_phase is not None:
+            return self.last_phase
+        return self.imputed_train if self.served is None else self.served
+
     def train_dataloader(self) -> "RandomBatches":
-        rows = self.imputed_train if self.served is None else self.served
+        rows = self.training_rows()
         trainer = self.trainer
         if trainer and trainer.max_epochs == -1 and trainer.check_val_every_n_epoch is None:
             return RandomBatches(rows, self)  # nothing counts epochs, and each would cost time
@@ -185,20 +191,24 @@ class RandomBatches:
         self.rows = rows
         self.data = data
         self.drawn = 0
+        self.served: Batch | None = None
+        """The rows of which `rows` is a copy on the device."""
 
     def __iter__(self) -> Iterator[Batch]:
         trainer, size = self.data.trainer, self.data.batch_size
-        rank, device, last_phase = 0, self.rows.x.device, self.data.last_phase
+        rank, device, last_phase = 0, self.rows.x.device, math.inf
         if trainer:
             rank, device = trainer.global_rank, trainer.strategy.root_device
             self.drawn = trainer.global_step * trainer.accumulate_grad_batches
-        rows, generator = self.rows.to(device), torch.Generator(device)
-        self.rows = rows
-        while True:
-            if trainer and last_phase is not None:  # A callback may shorten the run.
+            if self.data.last_phase is not None:
                 batches = trainer.estimated_stepping_batches * trainer.accumulate_grad_batches
-                if self.drawn >= (1 - LAST_PHASE) * batches:
-                    rows, last_phase = last_phase.to(device), None
+                last_phase = (1 - LAST_PHASE) * batches
+        generator = torch.Generator(device)
+        while True:
+            served = self.data.training_rows(self.drawn >= last_phase)
+            if served is not self.served:
+                self.served, self.rows = served, served.to(device)
+            rows = self.rows
             generator.manual_seed(mix(self.data.seed, "batch", rank, self.drawn))
             self.drawn += 1
             yield rows.take(torch.randint(rows.rows, (size,), generator=generator, device=device))

@@ -17,7 +17,7 @@ ALIKE = 0.52
 def shortest_solver(model: GenerativeModel) -> Exponential:
     """Return the fewest steps whose samples a detector can hardly tell from the default's."""
     careful = Exponential()
-    if not isinstance(model, Cascade) or not model.continuous:
+    if not isinstance(model, Cascade) or not (model.continuous and model.continuous.is_corrected):
         return careful
     if len(model.layout.tokens) > MOST_COLUMNS:
         return careful

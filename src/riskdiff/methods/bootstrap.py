@@ -8,8 +8,6 @@ from riskdiff.errors import InputError
 from riskdiff.observation import Batch, Evidence
 
 MOST_MEMBERS = 100
-MEMBER_SHARE = 0.18
-"""A member's training steps, as a share of the model's."""
 
 
 def ensemble_size(members: int | None) -> int:

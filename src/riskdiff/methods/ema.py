@@ -1,5 +1,7 @@
 """The exponential moving average of the weights, which is what a model samples with."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import compress
 from typing import Any
 
@@ -28,7 +30,8 @@ class EMA(AfterSteps):
         self.average: list[Tensor] = []
         self.set_aside: list[Tensor] = []
         """The optimiser's weights, while the module holds their average."""
-        self.step = 0
+        self.step = self.origin = 0
+        """The latest step, and the one from which the average runs."""
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.weights = [weight.detach() for weight in module.parameters()]
@@ -44,7 +47,23 @@ class EMA(AfterSteps):
             return  # gradients are still accumulating
         self.step, (averages, weights) = step, self.moving
         # A short run forgets its first steps sooner.
-        torch._foreach_lerp_(averages, weights, 1 - min(self.decay, step / (step + 10)))
+        torch._foreach_lerp_(
+            averages, weights, 1 - min(self.decay, 1 - 10 / (step - self.origin + 10))
+        )
+
+    def settle(self) -> None:
+        """Give the module its average for good."""
+        _copy(self.average, self.weights)
+
+    def restart(self, step: int) -> None:
+        _copy(self.weights, self.average)
+        self.origin = step
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        self.on_validation_start()
+        yield
+        self.on_validation_end()
 
     def on_validation_start(self, *_: Any) -> None:
         if self.weights:
@@ -67,11 +86,16 @@ class EMA(AfterSteps):
         return {name: average[weight] for name, weight in state.items() if weight in average}
 
     def state_dict(self) -> dict[str, Any]:
-        return {"average": self.average, "weights": self.set_aside or self.weights}
+        return {
+            "average": self.average,
+            "weights": self.set_aside or self.weights,
+            "origin": self.origin,
+        }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         # In a run folder of format 1, the optimiser's weights are the checkpoint's `state_dict`.
         self.average, self.set_aside = state_dict["average"], state_dict.get("weights", [])
+        self.origin = state_dict.get("origin", 0)
 
     def _put_back(self) -> None:
         _copy(self.set_aside, self.weights)

@@ -55,8 +55,8 @@ class Method(LightningModule, ABC):
     prepared = False
     """Whether `prepare` has seen the training rows. If not, they stream in."""
 
-    training_device = torch.device("cpu")
-    """Where `prepare`, which gets its rows on the CPU, may train a network of its own."""
+    chooses_length = False
+    """Whether the run's steps are the method's own default, of which it may leave some out."""
 
     predict_sampler: Sampler = Multistep(32)
 

@@ -82,9 +82,15 @@ class Trained(Method):
             # Under mixed precision, Lightning cannot clip the gradients of a fused optimiser.
             clips = self.trainer.gradient_clip_val and "mixed" in self.trainer.precision
             options["fused"] = not clips
-        optimizer = make(self.parameters(), **options)
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda i: rate(i, self._steps))
+        optimizer = make(self.parameter_groups(), **options)
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: self.rate(step))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": list(self.parameters())}]
+
+    def rate(self, step: int) -> float:
+        return rate(step, self._steps)
 
     def configure_callbacks(self) -> list[Callback]:
         return [EMA(self.optim.ema)] if self.default_steps(1) else []
@@ -109,7 +115,7 @@ class Trained(Method):
         batch = self.as_batch(batch)
         if not self.prepared:
             batch = self._streamed(batch)
-        loss = (self._compiled_loss or self.loss)(batch)
+        loss = self.step_loss(batch)
         if not batch.rows:
             loss = loss.nan_to_num()  # a mean over no rows, whose gradient is zero
         self._losses.append(loss.detach().clone())
@@ -120,12 +126,18 @@ class Trained(Method):
         # Only this waits for the device, so it is not done at every step.
         mean = self.trainer.strategy.reduce(torch.stack(self._losses).mean())
         self._losses.clear()
-        self.log("train/loss", mean, prog_bar=True, batch_size=1)
+        self.log_loss(mean)
         if mean.isfinite():
             return loss
         # An error would not leave a spawned process intact. Spoilt weights do, and `fit` sees them.
         self.trainer.should_stop = True
         return loss * torch.nan
+
+    def step_loss(self, batch: Batch) -> Tensor:
+        return (self._compiled_loss or self.loss)(batch)
+
+    def log_loss(self, mean: Tensor) -> None:
+        self.log("train/loss", mean, prog_bar=True, batch_size=1)
 
     def _streamed(self, batch: Batch) -> Batch:
         if not self.sees_gaps and batch.gaps.any():

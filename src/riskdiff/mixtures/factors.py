@@ -27,6 +27,8 @@ class FactorAnalysers(NamedTuple):
     loading: Tensor
     uniqueness: Tensor
     """ψ, the variance of each cell that the factors leave unexplained."""
+    shift: Tensor = torch.zeros((), device="cpu")
+    """What each row's risks add to every component's mean, (rows, cells), until it has chosen."""
 
     @classmethod
     def of(cls, mixture: GaussianMixture, rows: int) -> "FactorAnalysers":
@@ -41,6 +43,7 @@ class FactorAnalysers(NamedTuple):
     def log_joint(self, rows: Batch) -> Tensor:
         """Return ln p(k, x̃₀ | r) as (components, rows)."""
         components, _, factors = self.loading.shape
+        rows = rows.with_cells(rows.x - self.shift, rows.risk)
         if any(isinstance(kind, Correlated) for kind in rows.kinds):
             covariances = self.loading @ self.loading.mT + self.uniqueness.diag_embed()
             each = GaussianMixture(self.mean.new_ones(components), self.mean, covariances)
@@ -85,7 +88,8 @@ class FactorAnalysers(NamedTuple):
 
     def select(self, k: Tensor) -> "FactorAnalysers":
         log_weight = self.log_weight.gather(0, k[None])[0]
-        return FactorAnalysers(log_weight, *(field.index_select(0, k) for field in self[1:]))
+        mean, loading, uniqueness = (field.index_select(0, k) for field in self[1:4])
+        return FactorAnalysers(log_weight, mean + self.shift, loading, uniqueness)
 
     def condition(self, rows: Batch) -> tuple[Tensor, Tensor]:
         """For rows that have chosen, return E[ln p(k, x̃₀ | z, r)] and a draw of x₀.
@@ -117,8 +121,9 @@ class FactorAnalysers(NamedTuple):
         k = torch.searchsorted(below, levels).clamp(max=len(self.mean) - 1)
         first = len(self.mean) * torch.arange(rows.rows, device=k.device)[:, None]
         pairs, inverse = (first + k).unique_consecutive(return_inverse=True)
-        (x, risk), k = rows.take(pairs // len(self.mean)), pairs % len(self.mean)
-        mean, loading, uniqueness = (field[k] for field in self[1:])
+        row, k = pairs // len(self.mean), pairs % len(self.mean)
+        (x, risk), (mean, loading, uniqueness) = rows.take(row), (f[k] for f in self[1:4])
+        mean = mean + self.shift.to(mean).expand_as(rows.x)[row]
         precision = 1 / (uniqueness + risk**2)
         z, spread = (part.to(x) for part in _factors_given(loading, precision, x - mean))
         gain = (uniqueness * precision).clamp(max=1)

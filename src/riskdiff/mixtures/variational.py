@@ -5,14 +5,13 @@ few rows can support many components:
 
     μₖ = μ + A·mₖ        Wₖ = sₖ·A·(I + Δₖ)        √ψₖ = sₖ·exp(p + δₖ)
 
-The components' weights may lean on a row's risks, under the same kind of prior, since noise and
-gaps often strike some kinds of row more than others.
+It models p(x | r), since errors often tell about the truth. Under the same kind of prior, the
+components' weights depend on which cells are damaged, and their means move with ln r.
 
 Gradient ascent finds thin directions under heavy noise, which EM approaches only very slowly.
 """
 
 import math
-from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
@@ -20,26 +19,28 @@ from torch import Tensor, nn
 from riskdiff.mixtures import gibbs
 from riskdiff.mixtures.calibration import Calibration
 from riskdiff.mixtures.factors import FactorAnalysers
+from riskdiff.newer_weights import added_in_format_3
 from riskdiff.observation.batch import Batch
-from riskdiff.observation.kinds import censored, correlated
+from riskdiff.observation.kinds import censored, correlated, stated_noise
 from riskdiff.observation.noise import Noise
 from riskdiff.progress import tracked
-from riskdiff.seeds import seeded
 
 LEAST_VARIANCE = 1e-4
 SPREAD_PRIOR = 2.0
 """A flat prior on each variance. Where noise swamps one, the likeliest value would often be 0."""
 MOST_ROWS_FOR_INFORMATION = 5000
-PREDICTIVE_DRAWS = 4
 STRATA = 12
-DOUBT = 0.7
-"""Inference draws the parameters with this share of their standard deviation. The fit has widened
-each component to cover their scatter, so a full draw would count that twice."""
 
 
 def mixture_sizes(cells: int, components: int | None, factors: int | None) -> dict[str, int]:
     factors = min(cells, factors or max(16, round(3 * math.sqrt(cells))))
     return {"components": components or max(4, min(32, 192 // factors)), "factors": factors}
+
+
+def effective_rows(rows: Batch) -> float:
+    """Kish's size of a weighted sample."""
+    weight = rows.weight
+    return rows.rows if weight is None else (weight.sum() ** 2 / weight.square().sum()).item()
 
 
 class Uncertain(nn.Module):
@@ -51,18 +52,25 @@ class Uncertain(nn.Module):
         self.log_std = nn.Parameter(torch.full(shape, math.log(0.05)))
         self.pooled = pooled
 
-    def forward(self, doubt: float = 1.0) -> Tensor:
-        return self.mean + doubt * self.log_std.exp() * torch.randn_like(self.mean)
+    def forward(self, temperature: float = 1.0) -> Tensor:
+        return self.mean + temperature * self.log_std.exp() * torch.randn_like(self.mean)
+
+    @property
+    def variance(self) -> Tensor:
+        return (2 * self.log_std).exp()
 
     def divergence(self) -> Tensor:
         """KL(posterior ‖ prior), with τ at its best value."""
-        tau2 = (self.mean**2 + (2 * self.log_std).exp()).mean(dim=self.pooled, keepdim=True)
+        tau2 = (self.mean**2 + self.variance).mean(dim=self.pooled, keepdim=True)
         return (0.5 * tau2.log() - self.log_std).sum()
 
 
 class VariationalMixture(nn.Module):
     usual_damage: Tensor
     damage_spread: Tensor
+    usual_log_risk: Tensor
+    log_risk_spread: Tensor
+    is_of_format_2: Tensor
 
     def __init__(self, cells: int, components: int, factors: int) -> None:
         super().__init__()
@@ -76,115 +84,140 @@ class VariationalMixture(nn.Module):
         self.shape = Uncertain(components, factors, factors, pooled=(0, 1, 2))
         self.unique = Uncertain(components, cells, pooled=(0, 1))
         self.leaning = Uncertain(components, cells, pooled=(0, 1))
+        self.slopes = Uncertain(factors, cells, pooled=(0, 1))
+        self.register_buffer("usual_log_risk", torch.zeros(cells))
+        self.register_buffer("log_risk_spread", torch.full((cells,), torch.inf))
         self.register_buffer("usual_damage", torch.zeros(cells))
         self.register_buffer("damage_spread", torch.ones(cells))
-        self.doubt = DOUBT
+        # A model of format 2 draws its parameters, at this temperature, in place of `predictive`.
+        self.register_buffer("is_of_format_2", torch.tensor(False))
+        self.temperature = 0.7
+        added_in_format_3(self, is_of_format_2=torch.tensor(True))
         self.batch = max(64, min(256, 2**21 // (cells * factors**2) * 8))
-        self.requires_grad_(False)
-        self._unfitted = deepcopy(self.state_dict())
-
-    def forward(self, risk: Tensor, doubt: float = 1.0) -> FactorAnalysers:
-        """Draw the components from their posterior, with their weights for rows of such risks."""
-        damage = (risk.tanh() - self.usual_damage) / self.damage_spread
-        basis, size = self.axes * self.log_length.exp(), self.log_size.exp()
-        return FactorAnalysers(
-            (self.logit[:, None] + self.leaning(doubt) @ damage.T).log_softmax(dim=0),
-            self.centre + self.place(doubt) @ basis.T,
-            size[..., None] * (basis + basis @ self.shape(doubt)),
-            (size * (self.log_unique + self.unique(doubt)).exp()) ** 2 + LEAST_VARIANCE,
+        added_in_format_3(
+            self, "slopes.mean", "slopes.log_std", "usual_log_risk", "log_risk_spread"
         )
 
-    def predictive(self, risk: Tensor) -> FactorAnalysers:
-        """Return one mixture of several draws, which are the same at every call."""
-        with seeded("predictive"):
-            draws = [self(risk, self.doubt) for _ in range(PREDICTIVE_DRAWS)]
-        joined = FactorAnalysers(*map(torch.cat, zip(*draws, strict=True)))
-        return joined._replace(log_weight=joined.log_weight - math.log(PREDICTIVE_DRAWS))
+    def forward(self, risk: Tensor, temperature: float = 1.0) -> FactorAnalysers:
+        """Draw the components from their posterior, as they are for rows of such risks."""
+        drawn = [part(temperature) for part in (self.leaning, self.place, self.shape, self.unique)]
+        slopes = self.slopes.mean if self.is_of_format_2 else self.slopes(temperature)
+        return self._components(risk, [*drawn, slopes])
 
+    @torch.no_grad()
+    def predictive(self, risk: Tensor) -> FactorAnalysers:
+        """Return the components, each widened by the uncertainty of its place and shape.
+
+        Where components overlap, that uncertainty is part of the population's spread.
+        """
+        parts = (self.leaning, self.place, self.shape, self.unique, self.slopes)
+        mixture, size = self._components(risk, [part.mean for part in parts]), self.log_size.exp()
+        root = size[..., None] * (torch.eye(len(self.log_length)).to(size) + self.shape.mean)
+        added = self.place.variance + size**2 * self.shape.variance.sum(dim=2)
+        root = torch.linalg.cholesky_ex((root @ root.mT + added.diag_embed()).double()).L
+        return mixture._replace(loading=self.axes * self.log_length.exp() @ root.to(size))
+
+    def _components(self, risk: Tensor, values: list[Tensor]) -> FactorAnalysers:
+        leaning, place, shape, unique, slopes = values
+        damage = (risk.tanh() - self.usual_damage) / self.damage_spread
+        log_risk = ((risk.log() - self.usual_log_risk) / self.log_risk_spread).nan_to_num(0, 0, 0)
+        basis, size = self.axes * self.log_length.exp(), self.log_size.exp()
+        return FactorAnalysers(
+            (self.logit[:, None] + leaning @ damage.T).log_softmax(dim=0),
+            self.centre + place @ basis.T,
+            size[..., None] * (basis + basis @ shape),
+            (size * (self.log_unique + unique).exp()) ** 2 + LEAST_VARIANCE,
+            log_risk.clamp(-4, 4) @ (basis @ slopes).T,
+        )
+
+    def _for_inference(self, risk: Tensor, temperature: float) -> FactorAnalysers:
+        return self(risk, temperature) if self.is_of_format_2 else self.predictive(risk)
+
+    @torch.no_grad()
     def moments(self, rows: Batch) -> tuple[Tensor, Tensor]:
         """Under Gaussian errors, return each row's posterior as equally likely Gaussians.
 
         Their means and standard deviations are (rows, `STRATA`, cells).
         """
-        parts = [self(part.risk, 0).moments(part, STRATA) for part in rows.chunks(2 * self.batch)]
+        parts = [
+            self._for_inference(part.risk, 0).moments(part, STRATA)
+            for part in rows.chunks(2 * self.batch)
+        ]
         mean, std = map(torch.cat, zip(*parts, strict=True))
         return mean, std
 
     def posterior(self, rows: Batch, noise: Noise, start: Tensor | None = None) -> Tensor:
-        """Draw once from each row's posterior, the mixture's own doubt included.
+        """Draw once from each row's posterior, with the uncertainty of the mixture itself.
 
-        An earlier draw, or what `fit` returned, is a `start` that spares most of the work.
+        An earlier draw is a `start` that spares most of the work.
         """
         return self.infer(rows, noise, start)[1]
 
+    @torch.no_grad()
     def infer(self, rows: Batch, noise: Noise, start: Tensor | None = None) -> tuple[Batch, Tensor]:
         """Return a Gaussian view of the evidence, with independent errors, and a draw given it."""
         seen, clean = Batch(rows.x.clone(), rows.risk.clone()), rows.x.clone()
         for first in range(0, rows.rows, self.batch):
             at = slice(first, first + self.batch)
             part = rows.take(at)
-            mixture = self(part.risk, self.doubt)
+            mixture = self._for_inference(part.risk, self.temperature)
             state = gibbs.run(mixture, part, noise, None if start is None else start[at])
             seen.x[at], seen.risk[at], clean[at] = *state.seen, state.clean
         return seen.fixed(correlated(rows), clean), clean
 
-    def fit(
-        self, rows: Batch, noise: Noise, steps: int, errors: Calibration | None = None
-    ) -> Tensor:
-        """Maximise the evidence bound from a new start, and return a guess at each clean row."""
+    @torch.no_grad()
+    def start(self, rows: Batch, noise: Noise) -> None:
+        """Start near the rows' principal axes, and take the scales of their risks."""
         clean = gibbs.first_guess(rows, noise)
-        self.load_state_dict(self._unfitted)
-        self._start_from(
-            Batch(clean, rows.risk) if rows.kinds else gibbs.as_gaussian(rows, clean, noise)
-        )
+        seen = Batch(clean, rows.risk) if rows.kinds else gibbs.as_gaussian(rows, clean, noise)
+        self._start_from(seen)
         spread, usual = torch.std_mean(rows.risk.tanh(), dim=0, correction=0)
         self.usual_damage.copy_(usual)
         self.damage_spread.copy_(spread.clamp(min=0.1).where(spread > 0.01, 1e9))
+        log_risk = rows.risk.log().where(stated_noise(rows), torch.nan)
+        usual = log_risk.nanmean(dim=0)
+        spread = (log_risk - usual).square().nanmean(dim=0).sqrt()
+        self.usual_log_risk.copy_(usual.nan_to_num())
+        self.log_risk_spread.copy_(spread.clamp(min=0.1).where(spread > 0.01, torch.inf))
         # A cell is a limit because of its value, which the likelihood already tells.
-        self.damage_spread[censored(rows).any(dim=0)] = 1e9
-        return self.refit(rows, noise, steps, clean, errors)
+        limited = censored(rows).any(dim=0).to(self.centre.device)
+        self.damage_spread[limited], self.log_risk_spread[limited] = 1e9, torch.inf
 
-    def refit(
-        self,
-        rows: Batch,
-        noise: Noise,
-        steps: int,
-        clean: Tensor,
-        errors: Calibration | None = None,
+    def loss(
+        self, batch: Batch, noise: Noise, clean: Tensor, rows: float
+    ) -> tuple[Tensor, gibbs.State]:
+        """Return minus the evidence bound for one of so many rows, and a sweep on from `clean`."""
+        drawn = self(batch.risk)
+        state = gibbs.sweep(drawn, batch, noise, clean)
+        uncertain = (self.place, self.shape, self.unique, self.leaning, self.slopes)
+        divergence = sum(p.divergence() for p in uncertain) - SPREAD_PRIOR * drawn.log_volume()
+        return divergence / rows - _mean(state.log_likelihood, batch), state
+
+    def fit(
+        self, rows: Batch, noise: Noise, steps: int, errors: Calibration | None = None
     ) -> Tensor:
-        """Go on from the present parameters and these guesses at the clean rows."""
-        clean = clean.clone()
-        weight = torch.ones_like(clean[:, 0]) if rows.weight is None else rows.weight
-        weight = weight / weight.mean()
-        effective_rows = rows.rows / weight.square().mean()
-        self.requires_grad_(True)
-        others = [part for part in self.parameters() if part is not self.axes]
+        """Fit a mixture that answers one question and is not kept. Return a draw of each row."""
+        self.start(rows, noise)
+        clean, size = gibbs.first_guess(rows, noise), effective_rows(rows)
+        weights = [*self.parameters(), *(errors.parameters() if errors else ())]
+        others = [weight for weight in weights if weight is not self.axes and weight.requires_grad]
         groups = [{"params": others, "lr": 0.03}, {"params": [self.axes], "lr": 0.01}]
-        if errors is not None:
-            groups.append(
-                {"params": [p for p in errors.parameters() if p.requires_grad], "lr": 0.03}
-            )
         adam = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
-        warm_up = min(30, steps // 10 + 1)
         schedule = torch.optim.lr_scheduler.LambdaLR(
-            adam, lambda step: min((step + 1) / warm_up, 1, 2 * (1 - step / max(steps, 1)))
+            adam, lambda step: min((step + 1) / 30, 1, 2 * (1 - step / steps))
         )
-        for _ in tracked(range(steps), "Fitting the mixture"):
+        for _ in tracked(range(steps), "Fitting a mixture"):
             chosen = torch.randint(rows.rows, (self.batch,)).unique()
-            batch = rows.take(chosen)
-            drawn = self(batch.risk)
-            batch = batch if errors is None else errors(batch)
-            state = gibbs.sweep(drawn, batch, noise, clean[chosen])
-            clean[chosen], log_likelihood = state.clean, state.log_likelihood
-            uncertain = (self.place, self.shape, self.unique, self.leaning)
-            divergence = sum(part.divergence() for part in uncertain)
-            divergence -= SPREAD_PRIOR * drawn.log_volume()
-            if errors is not None:
-                log_likelihood = log_likelihood + errors.log_likelihood(batch, state)
-                divergence += errors.divergence()
+            batch = errors(rows.take(chosen)) if errors else rows.take(chosen)
+            with torch.enable_grad():
+                loss, state = self.loss(batch, noise, clean[chosen], size)
+                if errors:
+                    loss += errors.divergence() / size - _mean(
+                        errors.log_likelihood(batch, state), batch
+                    )
+            clean[chosen] = state.clean
             adam.zero_grad()
-            (divergence / effective_rows - (weight[chosen] * log_likelihood).mean()).backward()
-            nn.utils.clip_grad_norm_(self.parameters(), 5, foreach=True)
+            loss.backward()
             adam.step()
             schedule.step()
         self.requires_grad_(False).zero_grad()
@@ -214,3 +247,7 @@ class VariationalMixture(nn.Module):
         self.log_length.copy_(variances[-factors:].clamp(min=1e-3).log() / 2)
         anchors = x[torch.randint(rows.rows, (components,))]
         self.place.mean.copy_(0.7 * anchors @ self.axes / self.log_length.exp())
+
+
+def _mean(values: Tensor, rows: Batch) -> Tensor:
+    return values.mean() if rows.weight is None else values @ rows.weight / rows.weight.sum()

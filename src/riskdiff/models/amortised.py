@@ -34,6 +34,16 @@ class AmortisedModel(ScoreModel):
         correction = self.network.backbone(channels, sigma.log() / 4)[:, 0]
         return (z / spread + levels * correction) / spread
 
+    def complete(self, rows: Batch, start: Tensor | None = None) -> Tensor:
+        """Draw the rows from the mixture's posterior, with each category at its nearest level."""
+        x = self.mixture.posterior(rows, self.noise, start)
+        for first, stop in self.layout.categories:
+            gaps = rows.gaps[:, first]
+            if gaps.any() and not gaps.all():
+                codes = rows.x[~gaps, first:stop].unique(dim=0)
+                x[gaps, first:stop] = codes[torch.cdist(x[gaps, first:stop], codes).argmin(dim=1)]
+        return x
+
     def learnt_score(self) -> Score:
         nothing = torch.zeros_like(self.low)
         return score_from_denoiser(self.denoise, self.sde, Batch(nothing, nothing + torch.inf))

@@ -13,7 +13,7 @@ from riskdiff.diffusion.score import Score
 from riskdiff.diffusion.sde import SDE
 from riskdiff.mixtures.factors import FactorAnalysers
 from riskdiff.mixtures.variational import VariationalMixture, mixture_sizes
-from riskdiff.models.continuous import ContinuousStage
+from riskdiff.models.continuous import ContinuousModel
 from riskdiff.models.discrete import MaskedModel
 from riskdiff.models.generative import GenerativeModel, Marginal
 from riskdiff.models.mixture_model import MixtureModel
@@ -63,7 +63,7 @@ class Cascade(GenerativeModel):
             MaskedModel(columns, width, depth) if any(c.points for c in columns) else None
         )
         self.continuous = (
-            ContinuousStage(layout, backbone) if any(c.edges for c in columns) else None
+            ContinuousModel(layout, backbone) if any(c.edges for c in columns) else None
         )
         if self.continuous:
             self.sizes["backbone"] = getattr(self.continuous.backbone, "sizes", {})
@@ -72,15 +72,12 @@ class Cascade(GenerativeModel):
         self.gappy = [j for j, column in enumerate(columns) if column.has_gaps]
         flags = [Tokens(layout.cells + i, FLAG, is_number=False) for i in range(len(self.gappy))]
         self.gap_model = MaskedModel([*columns, *flags], gap_width, gap_depth) if flags else None
-        for part in (self.discrete, self.gap_model):
-            if part:
-                part.requires_grad_(False)
 
     def new_member(self) -> "Cascade":
         """A member has no continuous stage. Its mixture, which is quick to refit, fills gaps."""
         left_out = {id(self.continuous): None, id(self.gap_model): None}
         member = deepcopy(self, left_out | {id(self.members): nn.ModuleList()})
-        member.mixture.doubt = 0  # The members' differences take its place.
+        member.mixture.temperature = 0
         return member
 
     def as_mixture(self, sampler: Sampler) -> Callable[[Tensor], FactorAnalysers]:
@@ -119,17 +116,28 @@ class Cascade(GenerativeModel):
         return self._gather([torch.cat(parts, dim=1).flatten(0, 1)])
 
     def _draw(self, sampler: Sampler, rows: Batch, strata: int = 1) -> Tensor:
-        rows = self.draw_discrete(rows, gaps_too=self.continuous is None)
-        noisy = (rows.risk > 0) & (~rows.gaps | (self.continuous is None))
-        if (some := noisy.any(dim=1)).any():
-            drawn = self.mixture.posterior(rows.take(some), self.noise)
-            rows = rows.fixed(noisy, rows.x.index_put((some,), drawn))
-        x, some, stage = rows.x, rows.gaps.any(dim=1), self.continuous
-        if stage and some.any():
+        stage = self.continuous
+        if stage is None or not stage.is_fitted:
+            return self.complete(rows)
+        rows = self.draw_discrete(rows)
+        x = self._draw_noisy(rows, (rows.risk > 0) & ~rows.gaps)
+        if (some := rows.gaps.any(dim=1)).any():
             free = rows.gaps[some][:, stage.measured]
             noise = _stratified_normal(x[:, stage.measured], strata)[some]
             x = x.index_put((some,), stage.draw(sampler, self.sde, x[some], free, noise))
         return x
+
+    def complete(self, rows: Batch, start: Tensor | None = None) -> Tensor:
+        """Draw the rows without the diffusion, which learns from these draws."""
+        rows = self.draw_discrete(rows, gaps_too=True)
+        return self._draw_noisy(rows, rows.risk > 0, start)
+
+    def _draw_noisy(self, rows: Batch, cells: Tensor, start: Tensor | None = None) -> Tensor:
+        if not (some := cells.any(dim=1)).any():
+            return rows.x
+        start = None if start is None else start.where(rows.risk > 0, rows.x)[some]
+        drawn = self.mixture.posterior(rows.take(some), self.noise, start)
+        return rows.x.index_put((some,), drawn).where(cells, rows.x)
 
     def draw_discrete(self, rows: Batch, gaps_too: bool = False) -> Batch:
         """Settle levels, counts, atoms, and the noisy cells of the `binned` columns."""
@@ -201,7 +209,7 @@ class Cascade(GenerativeModel):
             stacklevel=3,
         )
         usual = self.mixture.usual_damage.clamp(max=1 - 1e-6).atanh()[None]
-        log_weight, mean, loading, uniqueness = self.mixture(usual, 0)
+        log_weight, mean, loading, uniqueness, _ = self.mixture.predictive(usual)
         model = MixtureModel(self.layout, self.sde, self.noise)
         model.keep([log_weight[:, 0].exp(), mean, loading @ loading.mT + uniqueness.diag_embed()])
         return model

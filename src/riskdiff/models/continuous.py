@@ -1,6 +1,7 @@
 """The continuous stage: a Gaussian diffusion of a row's measurements, given the rest of it."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from typing import NamedTuple
 
 import torch
@@ -11,12 +12,13 @@ from riskdiff.diffusion.sde import SDE
 from riskdiff.models.ranks import RankGaussian
 from riskdiff.models.vocabulary import Vocabulary
 from riskdiff.networks import Backbone
+from riskdiff.newer_weights import added_in_format_3
 from riskdiff.observation.batch import Layout
 
 RIDGE = 1e-5
 """The least variance of the measurements in any direction."""
-SELDOM_EXACT = 0.25
-"""With a smaller share of exact cells, noise hides a column's shape."""
+STRAIGHTNESS = (0.0, 0.5, 1.0)
+"""The blends of rank-Gaussian and plain values that are tried."""
 GROUPS = 16
 """The patterns of given measurements in a training batch."""
 MOST_ENTRIES = 2**23
@@ -37,12 +39,16 @@ class Context(NamedTuple):
     axes: Tensor
     """Of each group's Gaussian: (groups, 1, measurements) and (groups, measurements, the same)."""
 
+    def gaussian(self, mean: Tensor, noise: Tensor) -> Tensor:
+        """Turn standard normal `noise` into draws of the Gaussian."""
+        return mean + (self.grouped(noise) * self.variances.sqrt() @ self.axes.mT).flatten(0, 1)
+
     def grouped(self, values: Tensor) -> Tensor:
         """A single row stands for them all."""
         return values.view(min(len(self.axes), len(values)), -1, values.shape[1])
 
 
-class ContinuousStage(nn.Module):
+class ContinuousModel(nn.Module):
     """The network corrects the denoiser of a Gaussian with the measurements' full covariance."""
 
     numbers: Tensor
@@ -51,6 +57,8 @@ class ContinuousStage(nn.Module):
     slopes: Tensor
     variances: Tensor
     axes: Tensor
+    is_fitted: Tensor
+    is_corrected: Tensor
 
     def __init__(self, layout: Layout, backbone: Callable[..., Backbone]) -> None:
         super().__init__()
@@ -74,31 +82,51 @@ class ContinuousStage(nn.Module):
         self.register_buffer("variances", torch.ones(len(measured)))
         self.register_buffer("axes", torch.eye(len(measured)))
         self.backbone = backbone(layout, 3, 1)
+        self.register_buffer("is_fitted", torch.tensor(False))
+        self.register_buffer("is_corrected", torch.tensor(False))  # If not, the network is unused.
+        added_in_format_3(self, is_fitted=torch.tensor(True), is_corrected=torch.tensor(True))
 
-    def fit(self, x: Tensor, weights: Tensor, trusted: Tensor, rows: int) -> None:
-        """Learn the space and the Gaussian from draws of `rows` rows with `trusted` cells."""
-        at_atom = torch.zeros_like(trusted)
-        at_atom[:, self.measured] = self.at_atom(x)
+    def fit_ranks(self, x: Tensor, weights: Tensor, rows: int) -> None:
+        """Learn each number's marginal from weighted draws of so many rows."""
+        kept = torch.ones_like(x, dtype=torch.bool)
+        kept[:, self.measured] = ~self.at_atom(x)
         for cell, category in self.scaled.items():
             levels, scales = self.vocabulary.nearest(category, x), self.get_buffer(f"scales_{cell}")
-            for level in levels[~at_atom[:, cell]].unique():
-                own = (levels == level) & ~at_atom[:, cell]
-                values = x[own & trusted[:, cell] if trusted[own, cell].sum() > 4 else own, cell]
-                spread = values.std(correction=0).clamp(min=1e-9)
-                scales[level] = torch.stack([values.mean(), spread, values.min(), values.max()])
+            for level in levels[kept[:, cell]].unique():
+                own = (levels == level) & kept[:, cell]
+                values, shares = x[own, cell], weights[own, cell] / weights[own, cell].sum()
+                mean = shares @ values
+                spread = (shares @ (values - mean) ** 2).sqrt().clamp(min=1e-9)
+                scales[level] = torch.stack([mean, spread, values.min(), values.max()])
         standard = self._standardised(x)
         for i, cell in enumerate(self.numbers.tolist()):
-            kept = ~at_atom[:, cell]
-            exact = kept & trusted[:, cell]
-            hidden = exact.sum() < SELDOM_EXACT * kept.sum()
-            # Only exact values have the column's fine grain, such as round prices.
-            used = exact if not hidden and _alike(standard[:, cell], exact, kept) else kept
-            count = round(rows * used.float().mean().item())
-            self.ranks.fit(i, standard[used, cell], weights[used], count)
-            # Noise hides a column's own shape. Its draws then have the mixture's, which is linear.
-            if hidden:
-                self.ranks.keep_linear(i)
-        z, free = self.encode(x), ~at_atom[:, self.measured]
+            used = kept[:, cell]
+            count = round(min(rows, len(x)) * used.float().mean().item())
+            self.ranks.fit(i, standard[used, cell], weights[used, cell], count)
+
+    def straighten(self, x: Tensor, weights: Tensor) -> None:
+        """Move the space toward the plain values, as far as the Gaussian grows likelier there.
+
+        Ranks suit skewed columns. But they bend a linear relation, and stretch additive noise.
+        """
+        ranks, some = self.ranks, slice(20_000)
+        columns, tried = torch.isin(self.numbers, self.measured).nonzero()[:, 0].tolist(), []
+        for share in STRAIGHTNESS:
+            self.ranks = deepcopy(ranks)
+            for column in columns if share else ():
+                self.ranks.straighten(column, share)
+            self.fit_gaussian(x[some], weights[some])
+            z = self.encode(x[some])[:, self.measured].masked_fill(self.at_atom(x[some]), torch.nan)
+            spacings = z.nanquantile(torch.linspace(0.02, 0.98, 25).to(z), dim=0).diff(dim=0)
+            jacobian = spacings.nan_to_num(1).clamp(min=1e-4).log().mean(dim=0).sum()
+            tried.append(((jacobian - self.variances.log().sum() / 2).item(), self.ranks))
+        self.ranks = ranks
+        ranks.load_state_dict(max(tried, key=lambda pair: pair[0])[1].state_dict())
+        self.fit_gaussian(x, weights)
+
+    def fit_gaussian(self, x: Tensor, weights: Tensor) -> None:
+        self.is_fitted.fill_(True)
+        z, free = self.encode(x), ~self.at_atom(x)
         design, target = self._design(z, ~free).double(), (z[:, self.measured] * free).double()
         weighted = design.T * weights
         ridge = 1e-3 * torch.eye(len(weighted)).to(design) * weights.sum()
@@ -179,6 +207,8 @@ class ContinuousStage(nn.Module):
         groups = given[: 1 if alike else None] if given.any() else None
         context = self.context(self.encode(x), at_atom, groups)
         mean, grouped, axes = context.cells[:, self.measured], context.grouped, context.axes
+        if not self.is_corrected:
+            return self._with_drawn(x, free, context.gaussian(mean, noise))
         variances = context.variances.expand_as(grouped(mean)).flatten(0, 1)[: 1 if alike else None]
 
         denoise, all_free = self.denoiser(context), bool(free.all())
@@ -196,7 +226,10 @@ class ContinuousStage(nn.Module):
             return sde.score(along, t, (grouped(denoised - mean) @ axes).flatten(0, 1))
 
         along = sampler.near_gaussian(score, sde, noise, variances)
-        drawn = self.decode(in_cells(along), x)
+        return self._with_drawn(x, free, in_cells(along))
+
+    def _with_drawn(self, x: Tensor, free: Tensor, z: Tensor) -> Tensor:
+        drawn = self.decode(z, x)
         return x.index_copy(1, self.measured, drawn.where(free, x[:, self.measured]))
 
     def _conditioned(self, given: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -229,13 +262,3 @@ class ContinuousStage(nn.Module):
 
     def _scales(self, cell: int, x: Tensor) -> Tensor:
         return self.get_buffer(f"scales_{cell}")[self.vocabulary.nearest(self.scaled[cell], x)].T
-
-
-def _alike(values: Tensor, some: Tensor, every: Tensor) -> bool:
-    """Whether `some` of the values have about the mean of them all, and nearly their range."""
-    if not some.any():
-        return False
-    part, whole = values[some], values[every]
-    beyond = (whole < part.min()) | (whole > part.max())
-    near = (part.mean() - whole.mean()).abs() <= 0.05 * whole.std()
-    return bool(near and beyond.float().mean() < 0.02)

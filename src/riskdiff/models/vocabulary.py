@@ -26,6 +26,7 @@ class Vocabulary(nn.Module):
     is_number: Tensor
     exact_only: Tensor
     first_cells: Tensor
+    has_bins: Tensor
 
     def __init__(self, columns: Sequence[Tokens]) -> None:
         super().__init__()
@@ -49,6 +50,7 @@ class Vocabulary(nn.Module):
         for name, field in zip(names, zip(*tokens, strict=True), strict=True):
             self.register_buffer(name, torch.tensor(field), persistent=False)
         self.register_buffer("first_cells", torch.tensor([c.cell for c in columns]), False)
+        self.register_buffer("has_bins", torch.tensor([bool(c.edges) for c in columns]), False)
         self._points = [
             torch.tensor(c.points).view(len(c.points), -1 if c.points else 1) for c in columns
         ]
@@ -100,6 +102,17 @@ class Vocabulary(nn.Module):
         of_noisy = log_mass(rows, noise, self.cell, self.low, self.high).T
         of_noisy = of_noisy.masked_fill(self.exact_only[:, None], -torch.inf)
         return of_exact.where(exact, of_noisy.masked_fill(rows.gaps.T[self.cell], 0))
+
+    def marginal(self, rows: Batch, noise: Noise) -> Tensor:
+        """Return each token's overall probability, by a few steps of EM on each column alone."""
+        known = self.identify(rows)
+        likelihood = self.likelihood(rows, known, noise) * ~rows.gaps.T[self.cell]
+        weight = 1 if rows.weight is None else rows.weight / rows.weight.mean()
+        marginal = torch.ones_like(likelihood[:, :1])
+        for _ in range(10 if (known == UNKNOWN).any() else 1):
+            shares = self.normalised(marginal * likelihood).nan_to_num()
+            marginal = self.normalised((weight * shares).sum(dim=1, keepdim=True) + 0.2)
+        return marginal[:, 0]
 
     def one_hot(self, tokens: Tensor, unknown: Tensor | float) -> Tensor:
         """From (rows, columns) to (tokens, rows), with `unknown` where a cell has no token."""

@@ -20,6 +20,7 @@ from riskdiff.models.records.history import Past
 from riskdiff.models.records.law import Law
 from riskdiff.models.records.scores import Cells, Scores
 from riskdiff.models.records.smoother import Smoother, Surroundings
+from riskdiff.observation import Observation
 from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.noise import Noise
 
@@ -54,7 +55,7 @@ class RecordModel(GenerativeModel):
 
     def parts(self, rows: Batch) -> tuple[Batch, Batch]:
         """Return the signals as (records, steps, signals), and the attributes with no length."""
-        grid = self.signals * self.steps
+        grid, rows = self.signals * self.steps, Observation(rows.x, rows.risk, rows.kinds)
         signals = rows.map(lambda f: f[:, :grid].unflatten(1, self.layout.shape).transpose(1, 2))
         attributes = rows.map(lambda f: torch.cat([f[:, grid:], f[:, :1]], dim=1))
         is_length = (

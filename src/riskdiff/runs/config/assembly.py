@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from riskdiff.diffusion.samplers import Sampler
     from riskdiff.methods.method import Method
 
-POSTERIOR = ("riskdiff.methods.Posterior", "riskdiff.methods.posterior.Posterior")
-
 
 class Pieces(NamedTuple):
     data: "RiskData"
@@ -87,8 +85,12 @@ def build(
 
 
 def is_structured(method: DictConfig) -> bool:
-    """A subclass of `Posterior` is no cascade, since its own loss would not suit one."""
-    return method._target_ in POSTERIOR and method.get("cascade") is not False
+    """Whether the method models atoms and rules, which the codec must then look for."""
+    from riskdiff.methods import Posterior
+
+    kind = _partial(method).func
+    is_posterior = isinstance(kind, type) and issubclass(kind, Posterior)
+    return is_posterior and method.get("cascade") is not False
 
 
 def _has_one_stage(folder: Path) -> bool:
@@ -103,11 +105,16 @@ def _has_one_stage(folder: Path) -> bool:
 
 
 def train(
-    cfg: DictConfig, pieces: Pieces, folder: Path | None = None, loggers: Sequence["Logger"] = ()
+    cfg: DictConfig,
+    pieces: Pieces,
+    folder: Path | None = None,
+    loggers: Sequence["Logger"] = (),
+    checkpoint: Path | None = None,
 ) -> None:
     """Train `pieces.method` in place.
 
     With a `folder`, keep the curves and a checkpoint there, and resume from that checkpoint.
+    A `checkpoint` names a file for it, where there is no folder.
     """
     from riskdiff.methods.budget import Budget
     from riskdiff.runs.training.procedure import fit
@@ -131,14 +138,19 @@ def train(
         raise InputError("These callbacks watch validation rows, and the data set has none.")
     # Where nothing would see the result, validating is a waste.
     validate = bool(data.splits.validation.rows and (folder or loggers or callbacks))
-    checkpoint = find_checkpoint(folder) if folder else None
+    last = find_checkpoint(folder) if folder else None
+    if checkpoint:
+        last, options["checkpoint"] = (
+            find_checkpoint(checkpoint.parent, checkpoint.name),
+            checkpoint,
+        )
     quiet = hidden(not options.get("enable_progress_bar", True))
     with tamed_lightning(), quiet, TemporaryDirectory() as scratch:
         options = {"default_root_dir": folder or scratch, "callbacks": callbacks} | options
         trainer = partial(
             make_trainer, folder=folder, loggers=loggers, validate=validate, **options
         )
-        fit(method, data, sampler, trainer, steps=steps, seed=cfg.seed, checkpoint=checkpoint)
+        fit(method, data, sampler, trainer, steps=steps, seed=cfg.seed, checkpoint=last)
 
 
 def _partial(node: DictConfig) -> Any:

@@ -117,4 +117,6 @@ class ProgressBar(AfterSteps):
 
 def _losses(trainer: Trainer) -> str:
     logged, shown = trainer.logged_metrics, {LOSS: "loss", VAL_LOSS: VAL_LOSS}
-    return ", ".join(f"{shown[key]} {float(logged[key]):.4g}" for key in shown if key in logged)
+    notes = [f"{shown[key]} {float(logged[key]):.4g}" for key in shown if key in logged]
+    stage = getattr(trainer.lightning_module, "stage", None)
+    return ", ".join([f"{stage.name} stage", *notes] if stage else notes)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
+import torch
 from lightning import Trainer
 
 from riskdiff.data.datamodule import RiskData
@@ -13,6 +14,7 @@ from riskdiff.errors import DivergedError, InputError
 from riskdiff.evaluation.metrics.predictive import predictive_score
 from riskdiff.methods import Method
 from riskdiff.methods.method import VAL_LOSS
+from riskdiff.methods.staged import Staged
 from riskdiff.methods.trained import Trained
 from riskdiff.runs.training.callbacks import STEPS, BestCheckpoint
 from riskdiff.runs.training.sample_metrics import SampleMetrics
@@ -41,14 +43,19 @@ def fit(
     trainer = make_trainer(max_steps=steps)
     if method.budget and (trainer.world_size > 1 or steps < 0):
         raise InputError("trainer.minutes needs one device, and steps in place of max_epochs.")
-    method.seed = seed
-    if trainer.world_size == 1:
-        method.training_device = trainer.strategy.root_device
-    with current(method.training_device), seeded(seed, "fit"):
+    method.seed, method.chooses_length = seed, steps > 0 and not method.step_limit
+    device = trainer.strategy.root_device if trainer.world_size == 1 else torch.device("cpu")
+    with current(device), seeded(seed, "fit"):
         data.feed(method)
         if method.default_steps(data.splits.train.rows):
-            if method.budget and isinstance(method, Trained):
-                trainer = make_trainer(max_steps=(steps := _affordable(method, data, steps)))
+            if method.chooses_length:  # It has now seen all the rows.
+                trainer = make_trainer(
+                    max_steps=(steps := method.default_steps(data.splits.train.rows))
+                )
+            if method.budget and isinstance(method, Trained) and not isinstance(method, Staged):
+                trainer = make_trainer(
+                    max_steps=(steps := _affordable(method.to(device), data, steps))
+                )
             trainer.fit(method, datamodule=data, ckpt_path=checkpoint)
     if not leave_process_group(trainer):
         return
@@ -57,8 +64,9 @@ def fit(
             "The loss stopped being finite, so training stopped and no model was saved. "
             "Try a lower method.optim.lr."
         )
-    method.facts[STEPS] = taken = int(trainer.callback_metrics.get(STEPS, 0))
-    if 0 < taken < steps:
+    counts = {name: int(n) for name, n in trainer.callback_metrics.items() if name.endswith(STEPS)}
+    method.facts |= {STEPS: 0} | counts
+    if 0 < (taken := method.facts[STEPS]) < steps:
         log.info("Training stopped after %d of %d steps.", taken, steps)
     for callback in trainer.checkpoint_callbacks:
         if isinstance(callback, BestCheckpoint):
@@ -73,8 +81,7 @@ def fit(
 
 
 def _affordable(method: Trained, data: RiskData, steps: int) -> int:
-    batch = next(iter(data.train_dataloader())).to(method.training_device)
-    method.to(method.training_device)
+    batch = next(iter(data.train_dataloader())).to(method.device)
     steps = method.budget.afford(steps, lambda: method.loss(batch).backward(), share=0.95)
     method.zero_grad()
     return steps

@@ -55,6 +55,7 @@ _LOGS = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fa
 def make_trainer(
     *,
     folder: Path | None = None,
+    checkpoint: Path | None = None,
     loggers: Sequence[Logger] = (),
     enable_progress_bar: bool = True,
     devices: int = 1,
@@ -63,12 +64,13 @@ def make_trainer(
     validate: bool = False,
     **options: Any,
 ) -> Trainer:
-    """Return a Trainer that writes a checkpoint and the curves into `folder`, or else nothing."""
+    """Return a Trainer that writes the curves into `folder`, and keeps a `checkpoint`."""
     callbacks = [*callbacks, CountSteps()]
     if enable_progress_bar:
         callbacks.append(ProgressBar())
+    if checkpoint := checkpoint or (folder and folder / CHECKPOINT):
+        callbacks.append(SaveCheckpoint(checkpoint))
     if folder:
-        callbacks.append(SaveCheckpoint(folder / CHECKPOINT))
         loggers = [LossLogger(folder), *loggers]
     launcher = launched_by(options | {"devices": devices})
     if strategy in ("ddp", "ddp_spawn") or (strategy == "auto" and (devices > 1 or launcher)):
@@ -122,8 +124,8 @@ def leave_process_group(trainer: Trainer) -> bool:
     return trainer.is_global_zero
 
 
-def find_checkpoint(folder: Path) -> Path | None:
-    path = folder / CHECKPOINT
+def find_checkpoint(folder: Path, name: str = CHECKPOINT) -> Path | None:
+    path = folder / name
     if not path.exists():
         return None
     if not zipfile.is_zipfile(path):

@@ -1,14 +1,12 @@
 """How `posterior` trains on records. docs/series.md describes the model."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from riskdiff.columns.outliers import spikes
-from riskdiff.methods.posterior import Posterior
-from riskdiff.models import GenerativeModel, RecordModel
+from riskdiff.methods.stage import Group, Stage
+from riskdiff.models import RecordModel
 from riskdiff.models.records.history import Past
 from riskdiff.models.records.record_model import length_of
 from riskdiff.models.records.scores import Cells
@@ -25,20 +23,23 @@ QUESTIONS = 4
 """So many times a step, for each record and kind of evidence, some attributes are predicted."""
 
 
-class RecordPosterior(Posterior):
+class RecordStage(Stage):
     """Each network maximises the likelihood of the readings as they were observed."""
 
-    model: RecordModel  # type: ignore[assignment]
+    name = "records"
+    stretches = True
     records_a_step, records = 32, 1000
 
-    def make_model(self, inputs: int = 3, outputs: int = 1, **arguments: Any) -> GenerativeModel:
-        return RecordModel(**arguments, width=self.discrete_width)
+    def __init__(self, model: RecordModel) -> None:
+        self.model, self.layout, self.noise = model, model.layout, model.noise
+
+    def groups(self) -> list[Group]:
+        return [(self.model.parameters(), 1)]
 
     def default_steps(self, rows: int) -> int:
         return min(max(round(STEPS_A_RECORD * rows), LEAST_STEPS), MOST_STEPS)
 
-    @torch.no_grad()
-    def prepare(self, rows: Batch) -> Batch:
+    def prepare(self, rows: Batch) -> None:
         model, cells = self.model, self.layout.cells
         some = rows.take(torch.randperm(rows.rows)[: MOST_FITTED_CELLS // cells + 1])
         signals, attributes = model.parts(_spread_limits(some))
@@ -62,11 +63,6 @@ class RecordPosterior(Posterior):
         readings = (~signals.gaps).sum().item() / some.rows
         fitting = min(READINGS_A_STEP / readings, CELLS_A_STEP / cells)
         self.records, self.records_a_step = rows.rows, int(min(max(fitting, 2), 32))
-        self.prepared = True
-        return rows
-
-    def prepare_phases(self, rows: Batch, held_out: int) -> tuple[Batch, Batch]:
-        return rows.take(slice(rows.rows - held_out)), self.prepare(rows)
 
     def loss(self, batch: Batch) -> Tensor:
         with full_precision(batch.x):  # A repeated value is finer than half precision resolves.
@@ -74,11 +70,11 @@ class RecordPosterior(Posterior):
         prior = self.model.attributes.penalty() / (self.records * self.model.attributes.count)
         return sum(losses.values()) + prior
 
-    def validation_loss(self, rows: Batch) -> Tensor:
+    def held_out_loss(self, rows: Batch) -> Tensor:
         """The sum of the networks' negative log-likelihoods, each for one cell."""
-        was_training, _ = self.training, self.eval()
+        was_training, _ = self.model.training, self.model.eval()
         losses = [torch.stack([*self.losses(part).values()]).sum() for part in rows.chunks(32)]
-        self.train(was_training)
+        self.model.train(was_training)
         return torch.stack(losses).mean()
 
     def losses(self, rows: Batch) -> dict[str, Tensor]:
@@ -114,13 +110,18 @@ class RecordPosterior(Posterior):
         All visits count alike, so a record that stops early is not taken for one that has ended.
         """
         model, third = self.model, QUESTIONS * attributes.rows
-        each_row = torch.arange(third, device=self.device) % attributes.rows
-        later = torch.linspace(1, 4, model.steps, device=self.device)
+        each_row = torch.arange(third, device=self.model.device) % attributes.rows
+        later = torch.linspace(1, 4, model.steps, device=self.model.device)
         visit = torch.multinomial((signals.seen.any(dim=2) * later + 1e-9).flatten(), third, True)
         row = torch.cat([each_row, each_row, visit // model.steps])
         steps = torch.cat([0 * visit, length_of(signals.seen)[each_row], visit % model.steps + 1])
-        asked, kind = attributes.take(row), torch.arange(len(row), device=self.device) // third
-        is_length = torch.arange(asked.x.shape[1], device=self.device) == self.layout.attributes
+        asked, kind = (
+            attributes.take(row),
+            torch.arange(len(row), device=self.model.device) // third,
+        )
+        is_length = (
+            torch.arange(asked.x.shape[1], device=self.model.device) == self.layout.attributes
+        )
         whole, begun = kind[:, None] == 1, kind[:, None] == 2
         shown = _shown(asked.gaps, none=0.15, every=0) | whole & _shown(asked.gaps, 0, 0)
         shown = torch.where(is_length, whole, shown)

@@ -1,0 +1,67 @@
+"""One part of a method's training: some weights, a loss, and a number of steps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+from torch import Tensor, nn
+
+from riskdiff.observation import Batch
+
+Group = tuple[Iterable[nn.Parameter], float]
+"""Some weights, and their learning rate as a multiple of `optim.lr`."""
+
+
+class Stage(ABC):
+    """The Trainer calls `loss` once a step. All else happens between steps, on averaged weights."""
+
+    name: str
+
+    stretches = False
+    """Whether it takes the steps that are left over in a run whose length the user states."""
+
+    compiles = False
+    """Whether its loss suits `trainer.compile`."""
+
+    peak = 1.0
+    """The share of its groups' learning rates that it rises to."""
+
+    every = 0
+    """The steps between two calls of `goes_on`. With 0 there are none."""
+
+    @abstractmethod
+    def groups(self) -> list[Group]: ...
+
+    @abstractmethod
+    def default_steps(self, rows: int) -> int: ...
+
+    @abstractmethod
+    def loss(self, batch: Batch) -> Tensor: ...
+
+    def prepare(self, rows: Batch) -> None:  # noqa: B027
+        """Look at the training rows, before any stage has begun."""
+
+    def begin(self, steps: int) -> int:
+        """Get ready for at most so many steps, and return how many to take. An E step goes here."""
+        return steps
+
+    def is_needed(self) -> bool:
+        """Asked after `begin`, where the method chooses its own length."""
+        return True
+
+    def goes_on(self, taken: int) -> bool:
+        return True
+
+    def end(self) -> None:  # noqa: B027
+        """Called once the weights are final."""
+
+    def held_out_loss(self, rows: Batch) -> Tensor | float:
+        """Its term of `val_loss`, on rows as they were observed. It may use only the weights."""
+        return 0.0
+
+    def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint in the middle of the stage needs, besides the weights."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:  # noqa: B027
+        """Called in place of `begin` when a run resumes."""

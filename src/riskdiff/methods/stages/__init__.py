@@ -1,0 +1,1 @@
+"""The stages of `posterior`, each of which fits one part of its model."""

@@ -1,0 +1,63 @@
+"""The loss of a masked model, on cells that may be noisy or missing."""
+
+import torch
+from torch import Tensor
+
+from riskdiff.models.discrete import MaskedModel
+from riskdiff.models.vocabulary import UNKNOWN, Vocabulary
+from riskdiff.observation import Batch
+from riskdiff.observation.noise import Noise
+
+WITHOUT_MEASUREMENTS = 0.1
+"""Sampling never shows the model a measurement, so this share of the rows does without."""
+
+
+def masked_loss(
+    model: MaskedModel,
+    rows: Batch,
+    noise: Noise,
+    targets: Tensor | None = None,
+    drawn: Tensor | None = None,
+    predicts_draws: bool = False,
+) -> Tensor:
+    """Mask a uniform share of each row's `targets` columns, and return their mean −ln Σ p·L.
+
+    `drawn` has a token for each cell. A random share of them is shown in place of the evidence.
+    """
+    vocabulary = model.vocabulary
+    damaged = rows.risk[:, vocabulary.first_cells] > 0
+    known = vocabulary.identify(rows) if drawn is None else drawn.masked_fill(damaged, UNKNOWN)
+    likelihood = evidence = vocabulary.likelihood(rows, known, noise)
+    share, drawn_share, free = torch.rand(3, rows.rows, device=known.device)
+    chance = torch.rand_like(known.T, dtype=torch.float)
+    masked = chance <= share.maximum(chance.amin(dim=0))
+    masked |= vocabulary.has_bins[:, None] & (free < WITHOUT_MEASUREMENTS)
+    if targets is not None:
+        masked &= targets.to(masked.device)[:, None]
+    if drawn is not None:
+        withheld = torch.rand_like(chance) > 2 * drawn_share - 0.3
+        if predicts_draws:  # A gap that looked like a masked cell would tell on its row.
+            withheld &= ~rows.gaps[:, vocabulary.first_cells].T
+        evidence = vocabulary.one_hot(drawn.masked_fill(withheld.T, UNKNOWN), likelihood)
+        evidence = _with_pretended_noise(vocabulary, evidence, rows, known)
+        if predicts_draws:
+            likelihood = vocabulary.one_hot(drawn, 0.0)
+    shown = model.shown(evidence) * vocabulary.by_token(~masked)
+    weight = masked / masked.sum(dim=0).clamp(min=1)
+    if rows.weight is not None:
+        weight = weight * rows.weight / rows.weight.mean()
+    return (weight * model.surprise(shown, likelihood)).sum(dim=0).mean()
+
+
+def _with_pretended_noise(
+    vocabulary: Vocabulary, evidence: Tensor, rows: Batch, known: Tensor
+) -> Tensor:
+    """Blur the numbers of a few rows, so that a model of clean rows can denoise noisy ones."""
+    few = slice(len(known) // 16)
+    x = rows.x[few][:, vocabulary.first_cells].T
+    risk = (torch.randn_like(x) - 1).exp()
+    seen, middle = x + risk * torch.randn_like(x), (vocabulary.low + vocabulary.high)[:, None] / 2
+    logs = -0.5 * ((vocabulary.by_token(seen) - middle) / vocabulary.by_token(risk)) ** 2
+    blurred = (logs - vocabulary.column_max(logs, vocabulary.column)).clamp(min=-30).exp()
+    chosen = vocabulary.is_number[:, None] & (known[few].T != UNKNOWN)[vocabulary.column]
+    return torch.cat([blurred.where(chosen, evidence[:, few]), evidence[:, few.stop :]], dim=1)
