@@ -157,7 +157,9 @@ class ColumnCodec(ABC):
             table[name] = column = values[name].ravel()
             if isinstance(coder, DateCoder):
                 table[name] = coder.times(column)
-            elif isinstance(coder, CategoryCoder):
+            elif isinstance(coder, NumberCoder):
+                table[name] = coder.wrapped(column)
+            else:
                 levels = np.array([*map(str, coder.levels), None, "(not in training)"])
                 table[name] = levels[np.nan_to_num(column, nan=-2).astype(int)]
         return pd.DataFrame(table)

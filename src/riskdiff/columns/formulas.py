@@ -33,6 +33,8 @@ class Variable:
     unit: str | None = None
     """Of a date."""
     levels: list[Level] | None = None
+    turn: tuple[float, float] | None = None
+    """Of an angle: its least value, and its period."""
     rounded: bool = False
     """Whether it was rounded after the formula was worked out."""
 
@@ -42,6 +44,8 @@ class Variable:
         if isinstance(coder, CategoryCoder):
             return cls(name, 0, blur=0.0, levels=coder.levels)
         decimals, unit = coder.scale.decimals, getattr(coder, "unit", None)
+        if coder.circle:
+            return cls(name, decimals, turn=(coder.circle.origin, coder.circle.period))
         values = np.unique(exact[np.isfinite(exact) & (exact != 0)])
         if unit or not len(values):
             return cls(name, decimals, unit=unit)
@@ -68,6 +72,8 @@ class Variable:
         """Return dates as days, and levels as themselves."""
         if self.levels is not None:
             return np.array(self.levels)[np.nan_to_num(values).astype(int)]
+        if self.turn:
+            return self.turn[0] + (values - self.turn[0]) % self.turn[1]
         if self.unit in ("Y", "M"):
             whole = np.floor(np.nan_to_num(values)).astype(np.int64)
             start = whole.astype(f"datetime64[{self.unit}]").astype("datetime64[D]").astype(float)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from riskdiff.columns import cells, cuts, dates
+from riskdiff.columns.angles import Circle
 from riskdiff.columns.scale import (
     ENOUGH_EXACT,
     MAX_DECIMALS,
@@ -46,6 +47,8 @@ class NumberCoder:
     """Whether a value gets the fewest decimals that give its cell. Earlier releases' did not."""
     window: cuts.Window | None = None
     """What passes the column's cut."""
+    circle: Circle | None = None
+    """Of an angle, whose values are places on a line until they are written."""
 
     @classmethod
     def fit(cls, column: Column, series: pd.Series, risks: np.ndarray) -> Self:
@@ -58,6 +61,10 @@ class NumberCoder:
         tolerance = 1e-7 if dtype.lower() == "float32" else 1e-15
         decimals = _without_strays(sure, count_decimals(sure, tolerance) or None, tolerance)
         decimals = 0 if column.kind == "integer" else decimals
+        if column.period:
+            circle = Circle.fit(column.period, values, risks, decimals)
+            scale = Scale.fit(line := circle.unrolled(values), risks, decimals).opened(line)
+            return cls(column, dtype, scale, shortest=True, circle=circle)
         pivot = float(np.quantile(values[values > 0], 0.01) / 2) if column.log_scale else None
         pivot = pivot or (cuts.log_pivot(column.cut, values, risks) if column.cut else None)
         scale = Scale.fit(values, risks, decimals, pivot, column.law).opened(values)
@@ -93,10 +100,15 @@ class NumberCoder:
         return 1.0
 
     def read(self, series: pd.Series) -> np.ndarray:
-        return cells.numbers(series, self.column.missing)
+        values = cells.numbers(series, self.column.missing)
+        return self.circle.unrolled(values) if self.circle else values
+
+    def wrapped(self, values: np.ndarray) -> np.ndarray:
+        """Return values as the table has them. Only those of an angle differ."""
+        return self.circle.wrapped(values) if self.circle else values
 
     def write(self, values: np.ndarray) -> pd.Series:
-        return pd.Series(values).astype(self.dtype)
+        return pd.Series(self.wrapped(values)).astype(self.dtype)
 
     def can_write(self, value: float) -> bool:
         try:
@@ -159,7 +171,13 @@ class NumberCoder:
     @classmethod
     def from_state(cls, column: Column, state: dict[str, Any]) -> Self:
         scale, window = Scale.from_state(state["scale"]), state.get("window")
-        return replace(cls(column, **state), scale=scale, window=window and cuts.Window(**window))
+        circle = state.get("circle")
+        return replace(
+            cls(column, **state),
+            scale=scale,
+            window=window and cuts.Window(**window),
+            circle=circle and Circle(**circle),
+        )
 
 
 @dataclass(frozen=True)

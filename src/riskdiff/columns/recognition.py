@@ -10,7 +10,7 @@ from pandas.api.types import is_bool_dtype
 
 from riskdiff.columns import cells, dates, risks, spelling
 from riskdiff.columns.scale import trusted
-from riskdiff.columns.schema import Column, Name, Schema, find, schema_line
+from riskdiff.columns.schema import NUMBERS, Column, Name, Schema, find, schema_line
 from riskdiff.columns.sizes import check_size
 from riskdiff.errors import InputError
 
@@ -48,6 +48,9 @@ def infer_schema(frame: pd.DataFrame, stated: Schema | None = None) -> Schema:
     schema = Schema(
         tuple(_complete(column, measured) for column in data), stated.rules if stated else ()
     )
+    for column in schema.modelled:
+        if column.period and column.kind not in NUMBERS:
+            raise InputError(f"Column {column.name!r} is a {column.kind}: it can have no period.")
     if not schema.modelled:
         raise NothingToModel(
             "No column is left to model: each is empty, an id or free text. "
@@ -122,7 +125,7 @@ def _number_kind(column: Column, frame: pd.DataFrame) -> str:
     dates.warn_of_serials(column.name, values)
     if (trusted(values, risk) % 1).any():
         return "real"
-    if not risk.any() and _is_numeric_id(str(column.name), values):
+    if not (risk.any() or column.period) and _is_numeric_id(str(column.name), values):
         return "ignore"
     return "integer" if np.abs(values).max() < 2**53 else "real"
 

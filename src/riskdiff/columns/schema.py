@@ -24,6 +24,7 @@ DATE_KEYS = ("date_format", "time_zone", "first_year")
 ROLES = ("weight", "repeats")
 AMOUNT = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})? ?%?")
 RANGES = {"risk_factor": (1e-9, math.inf), "risk_floor": (0.0, math.inf), "blunders": (0.0, 0.5)}
+RANGES |= {"period": (1e-9, math.inf)}
 RANGES |= dict.fromkeys(("min", "max"), (-math.inf, math.inf))
 
 Name = str | int
@@ -63,6 +64,8 @@ class Column:
     """The least error: any smaller one that is stated, 0 too, is raised to it."""
     cut: tuple[float | None, float | None] | None = None
     """A row is in the table only if its measured value here lay in this range."""
+    period: float | None = None
+    """Of an angle or a phase."""
     log_scale: bool = field(default=False, compare=False)
     """Whether limits call for one. It is never written, since the coder keeps the scale."""
     law: ErrorLaw | None = field(default=None, compare=False)
@@ -102,6 +105,8 @@ class Column:
             fields["cut"] = cut_range(name, entry["cut"])
         if fields.get("min", -math.inf) >= fields.get("max", math.inf):
             raise InputError(f"the min of column {name!r} must be under its max.")
+        if "period" in fields and fields.keys() & {"min", "max", "cut"}:
+            raise InputError(f"column {name!r} has a period, so it can have no min, max or cut.")
         return cls(name, **fields)
 
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells, limits, pairing
+from riskdiff.columns import angles, cells, limits, pairing
 from riskdiff.columns.column_codec import Coder
-from riskdiff.columns.schema import Name, Schema, find
+from riskdiff.columns.measures import NumberCoder
+from riskdiff.columns.schema import Column, Name, Schema, find
 from riskdiff.data.clinical.extraction import Cohort, Selection, survey
 from riskdiff.errors import InputError
 from riskdiff.series import statics as attached
@@ -67,7 +68,9 @@ def read_own(
 ) -> tuple[Cohort, Clock]:
     stated = None if statics is None else attached.read_statics(statics, form)
     columns = [*form.wide, *([] if stated is None else stated.columns)]
-    for column in schema.columns:
+    # A variable of a long file has no column, and the schema can only give it a period.
+    periodic = [c for c in schema.columns if c.period and not form.wide and c.name not in columns]
+    for column in (column for column in schema.columns if column not in periodic):
         find(
             column.name,
             [*columns, form.id],
@@ -85,6 +88,7 @@ def read_own(
             frame, lambda name, count: name in asked or bool(form.calendar and count <= MOST_LEVELS)
         )
         events = read_events(frame, form, readers)
+        readers |= _angle_readers(events, periodic, notes)
 
     clock = grid.clock(events, form)
     if isinstance(selection.variables, list):
@@ -122,6 +126,21 @@ def fit_columns(frame: pd.DataFrame, schema: Schema, notes: list[str]) -> list[C
     if pairing.of(frame, codec.schema).correlations:
         notes.append("Correlations between errors are not used for series.")
     return list(codec.coders.values())
+
+
+def _angle_readers(
+    events: pd.DataFrame, periodic: list[Column], notes: list[str]
+) -> dict[Name, Coder]:
+    read = {n: v.to_numpy(float) for n, v in events.groupby("variable", observed=True)["value"]}
+    readers: dict[Name, Coder] = {}
+    for column in periodic:
+        name = find(column.name, read, f"The schema names {column.name!r}, which is no variable.")
+        values = pd.Series(read.pop(name))
+        readers[name] = NumberCoder.fit(
+            Column(name, "real", period=column.period), values, np.zeros(len(values))
+        )
+    notes += angles.hint(read)
+    return readers
 
 
 def _wide_readers(changing: pd.DataFrame, schema: Schema, notes: list[str]) -> dict[Name, Coder]:

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from riskdiff.columns.angles import beside
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import ColumnCodec, Values
 from riskdiff.columns.enforcement import skip
@@ -31,10 +32,12 @@ class Condition:
     ranges: dict[Name, tuple[float, float]]
     listed: Callable[[Values], np.ndarray] | None = None
     """Draws which rows pass a cut, if they must."""
+    arcs: dict[Name, tuple[float, float]] = field(default_factory=dict)
+    """The ranges of angles that lie on both sides of where the circle is cut open."""
 
     @classmethod
     def parse(cls, codec: ColumnCodec, given: Mapping[Name, Any]) -> Self:
-        values, ranges = {}, {}
+        values, ranges, arcs = {}, {}, {}
         for key, wish in given.items():
             name = codec.attribute(key)
             coder = codec.coders[name]
@@ -42,13 +45,18 @@ class Condition:
                 values[name] = _level(coder, wish)
                 continue
             low, high = _edges(coder, wish)
-            if low == high:
+            if coder.circle:
+                low, high = coder.circle.arc(low, high)
+            if coder.circle and low < high and coder.circle.is_cut(low, high):
+                arcs[name] = low, high
+            elif low == high:
                 values[name] = _exact(coder, low)
             else:
                 ranges[name] = _attainable(coder, low, high, wish)
         # A range that leaves one value is better served as evidence.
         values |= {name: low for name, (low, high) in ranges.items() if low == high}
-        return cls(codec, values, {name: r for name, r in ranges.items() if name not in values})
+        ranges = {name: r for name, r in ranges.items() if name not in values}
+        return cls(codec, values, ranges, arcs=arcs)
 
     def as_test(self) -> Self:
         """Return the same condition, with each value that a draw can hit as a range of one."""
@@ -96,10 +104,13 @@ class Condition:
             kept &= (low <= values[name]) & (values[name] <= high)
         fixed = {name: (value, value) for name, value in self.values.items()}
         kept &= ~self.codec.conform(values, self.ranges | fixed)
+        for name, (low, high) in self.arcs.items():
+            turned = beside(values[name], (low + high) / 2, self.codec.coders[name].circle.period)  # type: ignore[union-attr]
+            kept &= (low - 1e-9 <= turned) & (turned <= high + 1e-9)
         if self.listed:
             kept &= self.listed(values)
         asked = skip(self.codec.rules, values, {})
-        for name in self.ranges | fixed:
+        for name in self.ranges | self.arcs | fixed:
             kept &= ~np.isnan(asked[name])
         return {name: values[name][kept] for name in self.codec.coders}
 
@@ -132,7 +143,7 @@ def _edges(coder: NumberCoder, wish: Any) -> tuple[float, float]:
         raise InputError(
             f"{name!r} must be given {form} or a range of two, not {wish!r}."
         ) from None
-    if low > high:
+    if low > high and not coder.circle:
         raise InputError(f"The range {wish!r} for {name!r} is empty. Put its low end first.")
     return low, high
 

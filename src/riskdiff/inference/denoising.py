@@ -217,6 +217,7 @@ class Denoising:
         """Return the mean and the standard deviation of each cell's draws."""
         coder, (values, risks) = self.numbers[name], self.readings[name]
         values, risks = values[rows], risks[rows]
+        drawn = coder.circle.gathered(drawn) if coder.circle else drawn
         # Draws that all agree do not rule out another value: one more draw might have differed.
         step = (coder.scale.step or RESOLUTION * coder.scale.spread) * coder.risk_unit
         least = np.where(risks > 0, np.minimum(risks, step), step) / len(drawn) ** 0.5

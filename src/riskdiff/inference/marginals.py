@@ -56,9 +56,9 @@ def estimate(
 
 
 def _is_computed(codec: ColumnCodec, name: Name) -> bool:
-    """Whether a rule tells more about the column than the network can."""
+    """Whether a rule, or its being an angle, tells more about the column than the network can."""
     close = getattr(codec, "further", ())
-    return any(
+    return bool(getattr(codec.coders[name], "circle", None)) or any(
         (isinstance(rule, Sum | Formula) and isinstance(codec.coders[name], NumberCoder))
         or (isinstance(rule, Order) and rule.cell in close)
         or (isinstance(rule, Asked) and name == rule.gate)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from riskdiff.columns import limits
+from riskdiff.columns.angles import Circle
 from riskdiff.columns.atoms import with_tokens
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import Coder
@@ -34,11 +35,19 @@ def signal_coder(name: Name, reader: Coder | None, events: pd.DataFrame) -> Code
     values, risks = events[["value", "value_err"]].to_numpy(float).T
     if isinstance(reader, CategoryCoder):
         return in_one_cell(reader, values, risks)
+    if circle := reader and reader.circle:
+        events = events.assign(value=followed(circle, events))
     scale, values = signal_scale(events)
     column, dtype = (reader.column, reader.dtype) if reader else (Column(name, "real"), "float64")
     scale = scale.within(column.min, column.max)
     scale = replace(scale, decimals=0) if column.kind == "integer" else scale
-    return in_one_cell(NumberCoder(column, dtype, scale), values, risks)
+    return in_one_cell(NumberCoder(column, dtype, scale, circle=circle or None), values, risks)
+
+
+def followed(circle: Circle, events: pd.DataFrame) -> np.ndarray:
+    """Return an angle's readings on a line, along which each series moves without jumps."""
+    values, times = events[["value", "time"]].to_numpy(float).T
+    return circle.followed(values, pd.factorize(events["id"])[0], times)
 
 
 def signal_scale(events: pd.DataFrame) -> tuple[Scale, np.ndarray]:

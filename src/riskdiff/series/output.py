@@ -26,7 +26,7 @@ def column(coder: Coder, values: np.ndarray, fractions: bool = False) -> pd.Seri
     elif isinstance(coder, DateCoder) or not fractions:
         written = coder.write(np.where(gaps, coder.scale.low, values))
     else:
-        return pd.Series(values)
+        return pd.Series(coder.wrapped(values))
     if not gaps.any():
         return written
     return (written.convert_dtypes() if written.dtype.kind in "biu" else written).mask(gaps)

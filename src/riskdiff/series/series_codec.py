@@ -201,6 +201,14 @@ class RecordCodec(ColumnCodec):
         return events, statics
 
     def _readings(self, events: pd.DataFrame, statics: pd.DataFrame | None) -> Measurements:
+        for name, coder in self.readers.items():
+            if isinstance(coder, NumberCoder) and coder.circle:
+                own, values = (
+                    (events["variable"] == name).to_numpy(),
+                    events["value"].to_numpy(float, copy=True),
+                )
+                values[own] = stored.followed(coder.circle, events[own])
+                events = events.assign(value=values)
         levels = [name for name, coder in self.readers.items() if isinstance(coder, CategoryCoder)]
         found = self._signals(*to_grids(events, self.names, self.clock, levels))
         if self.attributes:

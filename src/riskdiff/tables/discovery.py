@@ -56,6 +56,7 @@ class Discovery:
         squares_fit = self.table.abs().max().between(1e-100, 1e100)
         varied = self.table.columns[(self.table.max() > self.table.min()) & squares_fit]
         self.numbers = {n: c for n in varied if isinstance(c := coders[n], NumberCoder)}
+        varied = varied[[not coders[name].column.period for name in varied]]
         self.screen = self.table[varied[:MAX_COLUMNS]].head(SCREENED_ROWS)
         self.related = [name for name in self.screen if name in self.numbers]
 

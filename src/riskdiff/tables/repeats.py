@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells, pairing, risks
+from riskdiff.columns import angles, cells, pairing, risks
 from riskdiff.columns.schema import NUMBERS, Column, Name, Schema
 from riskdiff.errors import InputError
 
@@ -27,6 +27,8 @@ def with_scatter(frame: pd.DataFrame, schema: Schema, name: Name) -> Schema:
             return column
         values = cells.numbers(frame[column.name], column.missing)
         values[risks.sides(frame, column, paired) != 0] = np.nan
+        firsts = pd.Series(values).groupby(group).transform("first").to_numpy()
+        values = angles.beside(values, firsts, column.period)
         return replace(column, error=_scatter(pd.Series(values).dropna(), group))
 
     return replace(schema, columns=tuple(map(measured, schema.columns)))
@@ -50,6 +52,7 @@ def pooled(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
             result[column.name] = series.iloc[source.astype(int)].set_axis(frame.index)
             continue
         read, side = cells.numbers(series, column.missing), risks.sides(frame, column, paired)
+        read = angles.beside(read, over_repeats(read, "first"), column.period)
         values = np.where(side == 0, read, np.nan)
         # A relative error is taken of the mean: of each value, it would favour the low ones.
         level = over_repeats(values, "mean")

@@ -67,7 +67,9 @@ class TableSheet(Sheet):
                 damaged = damaged & ~skipped
                 table[column] = _replace(table[column], damaged, coder, estimates[name][damaged])
             elif self.damaged[name].any() or not cells.holds_numbers(table[column]):
-                values = np.where(damaged, estimates[name], self.values[name][rows])
+                read = self.values[name][rows]
+                read = cells.numbers(table[column], coder.column.missing) if coder.circle else read
+                values = np.where(damaged, coder.wrapped(estimates[name]), read)
                 dtype = self._number_dtype(name, coder, whole)
                 dtype = "Int64" if skipped.any() and dtype.startswith(("int", "uint")) else dtype
                 table[column] = pd.Series(values).astype(dtype)

@@ -22,7 +22,7 @@ def gates(readings: Readings, coders: dict[Name, Coder]) -> Iterator[Asked]:
     exact = {
         name: np.where(readings[name][1] == 0, readings[name][0], np.nan)
         for name, coder in coders.items()
-        if coder.column.kind in ("category", "boolean", "integer")
+        if coder.column.kind in ("category", "boolean", "integer") and not coder.column.period
     }
     for name, (values, _) in readings.items():
         answered = ~np.isnan(values)

@@ -60,12 +60,14 @@ def _read(entry: dict[str, Any], discovery: Discovery) -> Rule:
         )
     key, coders = keys[0], discovery.coders
 
-    def column(name: Name, kind: Any = object) -> Any:
+    def column(name: Name, kind: Any = object, or_angle: bool = False) -> Any:
         name = find(name, coders, f"The rule {entry} names {name!r}, which is not modelled.")
         if not isinstance(coders[name], kind):
             raise InputError(
                 f"The rule {entry} cannot apply to {name!r}, a {coders[name].column.kind}."
             )
+        if coders[name].column.period and not or_angle:
+            raise InputError(f"The rule {entry} cannot apply to {name!r}, which has a period.")
         return name
 
     def numbers(names: Any) -> list[Name]:
@@ -75,7 +77,7 @@ def _read(entry: dict[str, Any], discovery: Discovery) -> Rule:
 
     def formula(result: Name, text: str) -> Formula:
         words = [w for w in Expression(text).names if w != "pi" or w in coders]
-        variables = {word: discovery.variable(column(word)) for word in words}
+        variables = {word: discovery.variable(column(word, or_angle=True)) for word in words}
         if not variables or result in (variable.name for variable in variables.values()):
             raise InputError(f"The rule {entry} must work {result!r} out from other columns.")
         return discovery.least_rounded(Formula.of(discovery.variable(result), text, variables))
@@ -91,7 +93,7 @@ def _read(entry: dict[str, Any], discovery: Discovery) -> Rule:
         if key == "formula":
             return formula(column(entry[key], NumberCoder), str(entry["is"]))
         if key == "asked":
-            return _asked(entry, column(entry[key]), column(entry["if"]), discovery)
+            return _asked(entry, column(entry[key], or_angle=True), column(entry["if"]), discovery)
         if key == "time_of_day":
             name = column(entry[key], DateCoder)
             if coders[name].risk_unit >= 1 or not discovery.table[name].count():  # type: ignore[union-attr]
@@ -105,7 +107,7 @@ def _read(entry: dict[str, Any], discovery: Discovery) -> Rule:
             return discovery.function(name, by, banded=by in discovery.numbers)
         if key == "scaled":
             return Scaled(column(entry[key], NumberCoder), column(entry["by"], CategoryCoder))
-        coder: Any = coders[column(entry[key], NumberCoder if key == "step" else DateCoder)]
+        coder: Any = coders[column(entry[key], NumberCoder if key == "step" else DateCoder, True)]
         if key == "weekdays":
             days = sorted(WEEK.index(day[:3].title()) for day in entry.get("on", WEEK[:5]))
             return Weekdays(coder.column.name, days, max(1, round(1 / coder.risk_unit)))

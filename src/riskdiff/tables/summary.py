@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells, pairing, risks
+from riskdiff.columns import angles, cells, pairing, risks
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.pairing import Pairing
 from riskdiff.columns.schema import NUMBERS, Column
@@ -28,6 +28,8 @@ class Summary(NamedTuple):
 
 def summarise(frame: pd.DataFrame, codec: TableCodec) -> Summary:
     values = {name: coder.read(frame[name]) for name, coder in codec.coders.items()}
+    numbers = [column for column in codec.schema.modelled if column.kind in NUMBERS]
+    values |= {c.name: cells.numbers(frame[c.name], c.missing) for c in numbers if c.period}
     used = np.any([~np.isnan(column) for column in values.values()], axis=0)
     paired = pairing.of(frame, codec.schema)
     lines, left_out, unstated, doubts, too_wide, swamped = [], [], [], [], [], []
@@ -82,7 +84,8 @@ def summarise(frame: pd.DataFrame, codec: TableCodec) -> Summary:
     }
     return Summary(
         pd.DataFrame(lines).fillna(""),
-        [note.format(", ".join(items)) for note, items in notes.items() if items],
+        [note.format(", ".join(items)) for note, items in notes.items() if items]
+        + angles.hint({c.name: values[c.name] for c in numbers if not c.period}),
     )
 
 
@@ -90,6 +93,8 @@ def _kind(coder: Coder) -> str:
     kind = str(coder.column.kind)
     if isinstance(coder, CategoryCoder):
         return f"{kind} ({len(coder.levels)})" if kind == "category" else kind
+    if coder.circle:
+        return f"{kind}, period {coder.column.period:g}"
     return kind if coder.scale.pivot is None else f"{kind}, log scale"
 
 
