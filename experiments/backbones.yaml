@@ -1,5 +1,5 @@
 # @package _global_
-# The score networks, at an equal number of steps. xd has none, and is the same in each.
+# The score networks, at an equal number of steps. xd has none, and runs once.
 defaults:
   - override /data: abalone
   - override /corruption: rows

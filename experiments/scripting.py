@@ -23,7 +23,8 @@ def run_sweep(experiment: str, *overrides: str) -> list[Run]:
     if status := cli.main(["train", "-m", *arguments]):
         sys.exit(status)
     jobs = plan_sweep(Composer(), arguments).jobs
-    return [read_runs(job.folder)[0][0] for job in jobs if job.has_results()]
+    runs = {run.folder: run for run in read_runs(jobs[0].folder.parent)[0]}
+    return [runs[job.folder] for job in jobs if job.result()]
 
 
 def publish(figure: Figure, name: str) -> None:

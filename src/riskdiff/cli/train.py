@@ -123,7 +123,7 @@ def summarise(jobs: Sequence[Job], folder: Path) -> None:
     print(f"Compare them with: riskdiff report {quoted}")
     if any(folder.glob("*/wandb/offline-run-*")):
         print(f"W&B recorded offline. Upload with: wandb sync {quoted}/*/wandb/latest-run")
-    if failed := [job for job in jobs if not job.finished()]:
+    if failed := [job for job in jobs if not job.finished() and job.outcome() != "twin"]:
         lines = [
             f"  {job.label}: {job.record().get('message') or job.outcome()}\n    in {job.folder}"
             for job in failed

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from wandb_workspaces.reports.v2 import ScatterPlot
 
 from riskdiff.cli import main
 from riskdiff.evaluation.reports.runs import Results, read_runs
@@ -94,10 +95,13 @@ def test_each_job_is_a_run_that_has_what_the_workspace_shows(train, runs, server
         name
         for section in workspace.sections
         for panel in section.panels
+        if not isinstance(panel, ScatterPlot)
         for field in ("metrics", "y", "media_keys")
         for name in getattr(panel, field, ())
     ]
     assert {"auc", "gap", "floor_gap", "val_loss", "train/loss", "figures/prd"} <= set(shown)
+    [cost] = [p for s in workspace.sections for p in s.panels if isinstance(p, ScatterPlot)]
+    assert {cost.x.name, cost.y.name} <= logged.keys()
     assert set(shown) <= {key.partition(".")[0] for key in logged}
     assert [key.name for key in workspace.runset_settings.groupby] == ["method.optim.lr"]
     assert [config[key.name] for key in comparison("team", "riskdiff").runset_settings.groupby] == [

@@ -87,10 +87,11 @@ def compare(sweep: Results, metric: str) -> Comparison:
         if any(run.metrics for run in everything) and not _values(everything, metric):
             continue
         problems.append(problem)
-        values = {model: _values(some, metric) for model, some in runs.items()}
+        twins = {model: sweep.same_as(some) for model, some in runs.items()}
+        values = {model: _values(some, metric) for model, some in runs.items() if not twins[model]}
         best = _best(values, direction)
         for model, some in runs.items():
-            rows[model].append(Cell(_summary(values[model], some), model in best))
+            rows[model].append(Cell(twins[model] or _summary(values[model], some), model in best))
         rows[FLOOR].append(Cell(_summary(floors(everything, metric), [])))
 
     filled = {label: cells for label, cells in rows.items() if any(text for text, _ in cells)}

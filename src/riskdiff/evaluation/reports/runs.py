@@ -1,8 +1,10 @@
 """Read a folder of runs, and work out what tells them apart."""
 
+import filecmp
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +12,7 @@ import pandas as pd
 import yaml
 
 from riskdiff.errors import InputError
-from riskdiff.evaluation.catalogue import METRICS
+from riskdiff.evaluation.catalogue import COSTS, METRICS
 from riskdiff.evaluation.record import NEWER_GROUPS, read_record, run_folders
 from riskdiff.files import read_json
 
@@ -57,6 +59,14 @@ class Run:
     metrics: dict[str, float]
     directions: dict[str, int] = field(default_factory=dict)
     """Which way is better, for each metric of the user's own."""
+    original: "Run | None" = None
+    """If it is a twin, the run whose result it shares."""
+    note: str = ""
+    """Which of its options made no difference."""
+
+    @property
+    def result(self) -> str:
+        return (self.original or self).name
 
     def option(self, key: str) -> str | None:
         """Prefer the resolved value, which is there even where the key was left at its default."""
@@ -70,7 +80,7 @@ class Run:
     def table(self, name: str) -> pd.DataFrame | None:
         """Return one of the run's CSV files, if it has a readable one."""
         try:
-            return pd.read_csv(self.folder / name)
+            return pd.read_csv((self.original or self).folder / name)
         except (FileNotFoundError, ValueError):
             return None
 
@@ -109,11 +119,16 @@ class Results:
         """The keys that tell the runs apart, except for the seed."""
         model_keys = [key for key in anywhere if _group(key) not in PROBLEM_GROUPS]
 
+        def problem_keys(run: Run) -> list[str]:
+            return [k for k in varied[run.option("data")] if _group(k) in PROBLEM_GROUPS]
+
+        problems = self._labels("data", problem_keys)
+        models = self._labels("method", lambda _: model_keys)
         self.cells: dict[tuple[Label, Label], list[Run]] = defaultdict(list)
-        for run in sorted(runs, key=lambda run: run.seed):
-            problem_keys = [k for k in varied[run.option("data")] if _group(k) in PROBLEM_GROUPS]
-            problem, model = _label(run, "data", problem_keys), _label(run, "method", model_keys)
-            self.cells[problem, model].append(run)
+        for run in sorted(runs, key=lambda run: (run.seed, run.original is not None)):
+            cell = self.cells[problems[run.name], models[run.name]]
+            if all(run.result != other.result for other in cell):
+                cell.append(run)
         self.problems = sorted({problem for problem, _ in self.cells}, key=Label.order)
         self.models = sorted(
             {model for _, model in self.cells},
@@ -128,7 +143,15 @@ class Results:
         return [run for model in self.models for run in self.cells.get((problem, model), [])]
 
     def finished(self, problem: Label, model: Label) -> list[Run]:
-        return [run for run in self.cells.get((problem, model), []) if run.status == "done"]
+        runs = self.cells.get((problem, model), [])
+        return [run for run in runs if run.status == "done" and not run.original]
+
+    def same_as(self, runs: list[Run]) -> str:
+        """If a cell holds twins alone, say which other cell has their result."""
+        if not (runs and runs[0].original and all(run.original for run in runs)):
+            return ""
+        twin, original = runs[0], runs[0].original
+        return "as " + ", ".join(_details(original, self._varied([twin, original])))
 
     def shared(self, runs: list[Run]) -> list[str]:
         """Return the options that all of `runs` have in common, as `key=value`."""
@@ -141,9 +164,35 @@ class Results:
         return pd.DataFrame(
             {key: run.option(key) for key in self.keys}
             | {"seed": run.seed, "status": run.status, "run": run.name}
-            | run.metrics
+            | ({"same_as": run.result} if run.original else {})
+            | ({} if run.status == "twin" else run.metrics)
             for run in self.runs
         )
+
+    def _labels(self, group: str, keys: Callable[[Run], list[str]]) -> dict[str, Label]:
+        """Label each run, without the keys that tell only twins apart."""
+        peers = defaultdict(list)
+        for run in self.runs:
+            for key in keys(run):
+                peers[key, _label(run, group, [k for k in keys(run) if k != key])].append(run)
+        idle = {
+            (key, run.name)
+            for (key, _), some in peers.items()
+            if self._idle(key, some)
+            for run in some
+        }
+        return {
+            run.name: _label(run, group, [key for key in keys(run) if (key, run.name) not in idle])
+            for run in self.runs
+        }
+
+    def _idle(self, key: str, runs: list[Run]) -> bool:
+        if not any(run.original for run in runs):
+            return False
+        alike = defaultdict(list)
+        for run in runs:
+            alike[run.seed, *(run.option(k) for k in self.keys if k != key)].append(run.result)
+        return all(len(results) > 1 and len(set(results)) == 1 for results in alike.values())
 
     def _varied(self, runs: list[Run]) -> list[str]:
         return [key for key in self.keys if len({run.option(key) for run in runs}) > 1]
@@ -164,7 +213,31 @@ def read_runs(folder: Path) -> tuple[list[Run], dict[str, str]]:
         raise InputError(
             f"{folder} holds no readable run. Name a folder that `riskdiff train` wrote.{reasons}"
         )
-    return runs, unreadable
+    return _with_originals(runs), unreadable
+
+
+def _with_originals(runs: list[Run]) -> list[Run]:
+    """Earlier releases ran every twin in full, so those are known by their equal results."""
+    by_folder = {run.folder: run for run in runs}
+    seen: dict[object, list[Run]] = defaultdict(list)
+
+    def linked(run: Run) -> Run:
+        if run.status == "twin":
+            original = by_folder.get(run.folder.with_name(read_record(run.folder)["same_as"]))
+            if original is None or original.status == "twin":
+                return replace(run, status="running", message="The run with its result is gone.")
+            return replace(run, original=original, metrics=original.metrics)
+        if not (run.metrics and (samples := run.folder / "samples.csv").exists()):
+            return run
+        scores = [(name, y) for name, y in run.metrics.items() if name not in COSTS]
+        equals = seen[run.option("data"), run.option("method"), run.seed, *scores]
+        for other in equals:
+            if other.options != run.options and filecmp.cmp(samples, other.folder / samples.name):
+                return replace(run, original=other)
+        equals.append(run)
+        return run
+
+    return [linked(run) for run in runs]
 
 
 def _read(folder: Path, name: str) -> Run:
@@ -184,6 +257,7 @@ def _read(folder: Path, name: str) -> Run:
         config=yaml.safe_load((folder / "config.yaml").read_bytes()),
         metrics={key: float(value) for key, value in metrics.items() if value is not None},
         directions=record.get("directions", {}),
+        note=record.get("note", ""),
     )
 
 

@@ -34,7 +34,7 @@ def write_report(folder: Path) -> Path:
     runs, unreadable = read_runs(folder)
     searches = read_searches(folder, runs)
     beaten = {name for search in searches for name in search.beaten()}
-    sweep = Results([run for run in runs if run.name not in beaten])
+    sweep = Results([run for run in runs if not {run.name, run.result} & beaten])
     objectives = {search.objective for search in searches}
     tables = comparisons(sweep)
     with atomic(folder / "report-figures") as pictures:
@@ -52,11 +52,12 @@ def write_report(folder: Path) -> Path:
         tables=tables,
         headlines=objectives | {n for n in sweep.metrics if entry(n, sweep.directions).headline},
         searches=list(zip(searches, charts, strict=True)),
-        beaten=len(beaten),
+        beaten=len(runs) - len(sweep.runs),
         overviews=overviews,
         sections=sections,
         statuses=STATUSES,
         unreadable=unreadable,
+        notes=sorted({run.note for run in runs} - {""}),
         repeated=[
             f"{model} on {problem}"
             for (problem, model), some in sweep.cells.items()
@@ -101,6 +102,7 @@ def _section(sweep: Results, problem: Label, stem: Path) -> Section:
     if finished:
         figures["samples"] = sweep_figures.samples(finished)
         figures["curves"] = sweep_figures.curves(finished, sweep.models)
+        figures["costs"] = sweep_figures.costs(finished, sweep.models)
     images = {
         kind: _publish(figure, Path(f"{stem}-{kind}.png"))
         for kind, figure in figures.items()

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter
 
-from riskdiff.evaluation.catalogue import METRICS
+from riskdiff.evaluation.catalogue import METRICS, VAL_SCORE
 from riskdiff.evaluation.reports.comparison import floors
 from riskdiff.evaluation.reports.figures import draw_points, draw_prd_floor
 from riskdiff.evaluation.reports.runs import Label, Results, Run
@@ -18,6 +20,7 @@ from riskdiff.evaluation.reports.style import REAL, canvas
 
 PANELS_ACROSS = 4
 LOSS_POINTS = 150
+BUDGETS = ("trainer.minutes=", "trainer.max_steps=")
 MARKERS = "osD^vP*X<>p"
 
 
@@ -99,6 +102,50 @@ def curves(finished: dict[Label, list[Run]], models: list[Label]) -> Figure:
     loss.locator_params(nbins=5)
     names = ["floor", *(textwrap.fill(str(model), 48) for model in finished)]
     key.legend(lines, names, loc="center left", fontsize=8, borderaxespad=0).set_in_layout(False)
+    key.axis("off")
+    return figure
+
+
+def costs(finished: dict[Label, list[Run]], models: list[Label]) -> Figure | None:
+    """Quality against CPU time, with the range of the seeds. A line joins a model's budgets."""
+    tables = {
+        model: pd.DataFrame([run.metrics for run in runs]) for model, runs in finished.items()
+    }
+    tables = {model: table for model, table in tables.items() if "cpu_seconds" in table}
+    found = {name for table in tables.values() for name in table}
+    names = [
+        name
+        for name in ("observed_auc" if "observed_auc" in found else "auc", VAL_SCORE)
+        if name in found
+    ]
+    if len(tables) < 2 or not names:
+        return None
+    figure, ((*panels, key),) = canvas(1, len(names) + 1, size=(3.3, max(2.9, 0.22 * len(tables))))
+    families = defaultdict(list)
+    for model in tables:
+        others = tuple(each for each in model.details if not each.startswith(BUDGETS))
+        families[model._replace(details=others)].append(model)
+    lines = {}
+    for family, members in families.items():
+        index = models.index(members[0])
+        style: dict[str, Any] = {"color": _colour(index), "linewidth": 1}
+        for axes, name in zip(panels, names, strict=True):
+            points = [tables[model].reindex(columns=["cpu_seconds", name]) for model in members]
+            means = pd.DataFrame([each.mean() for each in points])
+            ends = ([each[name].min() for each in points], [each[name].max() for each in points])
+            axes.vlines(means.cpu_seconds, *ends, **style)
+            ordered = means.sort_values("cpu_seconds").to_numpy().T
+            (lines[textwrap.fill(str(family), 48)],) = axes.plot(
+                *ordered, marker=MARKERS[index % len(MARKERS)], markersize=5.5, **style
+            )
+    for axes, name in zip(panels, names, strict=True):
+        axes.set(xlabel="CPU seconds of training", title=f"{name}: lower is better", xscale="log")
+        # The usual labels are mathtext, which is off for the sake of users' names.
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.set_xlim(axes.get_xlim()[0] / 1.6, axes.get_xlim()[1] * 1.6)
+    key.legend(lines.values(), lines, loc="center left", fontsize=8).set_in_layout(False)
     key.axis("off")
     return figure
 

@@ -72,12 +72,19 @@ def build(
     """
     from riskdiff.seeds import seeded
 
-    sampler = make(cfg.sampler)
+    make(cfg.sampler)  # A mistake in it should not wait for the data.
     with seeded(cfg.seed, "data"):
         data = make(cfg.data, **data_arguments)
         data.rejoin = rejoin and not cfg.get("callbacks")  # they watch the validation rows
         data.structured = is_structured(cfg.method) and not (begun and _has_one_stage(begun))
-        layout = data.splits.codec.layout
+        _ = data.splits
+    return build_method(cfg, data)
+
+
+def build_method(cfg: DictConfig, data: "RiskData") -> Pieces:
+    from riskdiff.seeds import seeded
+
+    sampler, layout = make(cfg.sampler), data.splits.codec.layout
     with seeded(cfg.seed, "init"):
         method = make(cfg.method, layout=layout, **_optim(cfg))
     method.seed, method.predict_sampler = cfg.seed, sampler

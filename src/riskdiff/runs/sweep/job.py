@@ -18,7 +18,7 @@ from riskdiff.runs.sweep.identity import SCORING, Identity, identify, inputs_has
 
 RESULTS = ("metrics.json", "samples.csv", "model")
 
-Status = Literal["running", "done", "failed", "not_applicable"]
+Status = Literal["running", "done", "failed", "not_applicable", "twin"]
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,8 @@ class Job:
     def finished(self) -> bool:
         """Whether running it again has nothing to add."""
         status = self.record().get("status")
+        if status == "twin":
+            return read_record(self.original()).get("status") in ("done", "not_applicable")
         return status == "not_applicable" or (self.has_results() and not self.unlogged())
 
     def outcome(self) -> str:
@@ -122,6 +124,8 @@ class Job:
             write_json(self.folder / RECORD, record | facts | {"message": message})
             return
         record = {"inputs": inputs_hash(self.config)} | record | facts
+        if status != "twin":
+            record.pop("same_as", None)
         record |= {
             "format": FORMAT,
             "status": status,
@@ -144,6 +148,21 @@ class Job:
 
     def metrics(self) -> dict[str, float]:
         return read_json(self.folder / "metrics.json")
+
+    def original(self) -> Path:
+        """The folder that has its result, which for a twin is another run's."""
+        record = self.record()
+        return (
+            self.folder.with_name(record["same_as"])
+            if record.get("status") == "twin"
+            else self.folder
+        )
+
+    def result(self) -> dict[str, float]:
+        """Its metrics or, for a twin, those of its original. Nothing until they exist."""
+        path = self.original() / "metrics.json"
+        is_twin = path.parent != self.folder
+        return read_json(path) if (path.exists() if is_twin else self.has_results()) else {}
 
     def _holds_results(self, record: dict[str, Any]) -> bool:
         done = record.get("status") == "done"

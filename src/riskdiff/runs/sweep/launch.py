@@ -1,6 +1,7 @@
 """Runs what is missing of a sweep."""
 
 import logging
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from riskdiff.runs.sweep.local import launch_locally
 from riskdiff.runs.sweep.plan import Sweep
 from riskdiff.runs.sweep.sharing import is_trained, trained_runs
 from riskdiff.runs.sweep.superseded import ARCHIVE, clear_sweep_folder
+from riskdiff.runs.sweep.twins import set_twins_aside
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +21,7 @@ def launch(sweep: Sweep) -> None:
     sweep.folder.mkdir(parents=True, exist_ok=True)
     clear_sweep_folder(sweep.folder, sweep.jobs)
     missing = [job for job in sweep.jobs if not job.finished()]
+    missing = set_twins_aside(sweep, missing)
     log.info("%s: %d of %d jobs to run.", sweep.folder, len(missing), len(sweep.jobs))
     if missing:
         announce(_training_each_once(sweep, missing), len(missing))
@@ -27,6 +30,8 @@ def launch(sweep: Sweep) -> None:
 def announce(ended: Iterator[Job], total: int) -> None:
     for count, job in enumerate(ended, start=1):
         log.info("[%d/%d] %s: %s", count, total, job.label, job.outcome())
+        if note := job.record().get("note"):
+            warnings.warn(f"{note}.", stacklevel=1)
 
 
 def start(sweep: Sweep, jobs: Sequence[Job]) -> Iterator[Job]:

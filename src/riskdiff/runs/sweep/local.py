@@ -7,6 +7,8 @@ import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from multiprocessing.connection import wait
 from multiprocessing.context import ForkServerContext
 from multiprocessing.process import BaseProcess
@@ -33,6 +35,24 @@ def launch_locally(sweep: Sweep, missing: Sequence[Job], at_once: int | None) ->
     slots = divide(usable_cores(), gpus, jobs=len(sweep.jobs), devices=devices, at_once=at_once)
 
     yield from _side_by_side(context, missing, slots)
+
+
+def inspect_jobs(sweep: Sweep, jobs: Sequence[Job]) -> dict[str, str]:
+    """Return the jobs' essences. A fork finds them, so that no rows stay in this process."""
+    if sweep.settings.hydra.runtime.choices["hydra/launcher"] == "basic":
+        return _essences(jobs)
+    with suppress(BrokenProcessPool), ProcessPoolExecutor(1, _server(jobs)) as fork:
+        return fork.submit(_in_environment, dict(os.environ), _essences, jobs).result()
+    return {}
+
+
+def _essences(jobs: Sequence[Job]) -> dict[str, str]:
+    from riskdiff.runs.sweep.usage import essences
+    from riskdiff.runs.training.trainer import exit_with_parent
+
+    if multiprocessing.parent_process():
+        exit_with_parent()
+    return essences(jobs)
 
 
 def run_apart(job: Job) -> None:

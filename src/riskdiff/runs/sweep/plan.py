@@ -28,6 +28,8 @@ class Sweep:
     settings: DictConfig
     """A config whose `hydra` node says how to launch the jobs."""
     composer: Composer
+    earlier: Sequence[Job] = ()
+    """In a search, the jobs that were asked for before these."""
 
     @property
     def is_search(self) -> bool:

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 def plan_rescoring(folder: Path, overrides: Sequence[str], config_dir: Path | None) -> Sweep:
     """Without a `config_dir`, each run's own is taken."""
     records = {run: read_record(run) for run in run_folders(folder)}
+    records = {run: record for run, record in records.items() if record["status"] != "twin"}
     trained = {run: record for run, record in records.items() if is_trained(run, record)}
     if not trained:
         raise InputError(f"{folder} holds no trained run. Name one that `riskdiff train` wrote.")

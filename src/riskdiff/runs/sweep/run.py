@@ -7,6 +7,7 @@ import sys
 import time
 import traceback
 import uuid
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -33,6 +34,8 @@ from riskdiff.runs.config.assembly import make_metrics
 from riskdiff.runs.sweep.job import Job, write_json
 from riskdiff.runs.sweep.sharing import is_trained, trained_runs
 from riskdiff.runs.sweep.superseded import ARCHIVE, clear_run_folder
+from riskdiff.runs.sweep.twins import is_twin
+from riskdiff.runs.sweep.usage import essence, idle_overrides
 from riskdiff.runs.training.callbacks import STEPS
 from riskdiff.runs.training.cost import count_parameters, cpu_seconds
 from riskdiff.runs.training.launchers import is_first_rank
@@ -48,7 +51,7 @@ RANK_PATIENCE = 1800
 """The seconds for which a rank waits for the first to open the run's folder."""
 
 
-def run(job: Job) -> None:
+def run(job: Job, in_sweep: bool = False) -> None:
     """Do what is missing of `job`. A mistake in its options leaves its folder untouched."""
     add_code_dirs(job.code_dirs)
     pieces = build(job.cfg, begun=job.folder if job.record() else None)
@@ -69,16 +72,21 @@ def run(job: Job) -> None:
                 job.write("done", wandb=wandb_id, logged=logged)
             return
         donor = _donor(job)
-        job.write("running", wandb=wandb_id, private=pieces.data.private)
+        job.write("running", wandb=wandb_id, private=pieces.data.private, note="", digests={})
+        # A sweep sets one option for all its methods, and so warns only of those that it varies.
+        idle = [] if in_sweep else _warn_of_idle_overrides(job, pieces)
         try:
             taken = _take(job, pieces, donor) if donor else None
             with _tracked(job, pieces, job.loggers, wandb_id) as loggers:
                 saved, facts = taken or _train(job, pieces, loggers)
-                _score(job, pieces, saved, facts, metrics)
+                kept = _score(job, pieces, saved, facts, metrics, in_sweep and not job.again)
         except Exception as error:
             _record_failure(job, error)
             raise
-        job.write("done", logged=job.loggers, directions=directions(metrics, job.metrics()))
+        if kept:
+            job.write("done", logged=job.loggers, directions=directions(metrics, job.metrics()))
+        if not (in_sweep or taken):
+            _warn_of_idle_overrides(job, pieces, known=idle)
 
 
 def run_in_sweep(job: Job) -> None:
@@ -86,12 +94,19 @@ def run_in_sweep(job: Job) -> None:
     logging.getLogger("riskdiff").setLevel(logging.INFO)
     logging.basicConfig(format="%(message)s")
     try:
-        run(job)
+        run(job, in_sweep=True)
     except Exception as error:
         print(
             error if isinstance(error, RiskdiffError) else traceback.format_exc(), file=sys.stderr
         )
         _record_failure(job, error)
+
+
+def _warn_of_idle_overrides(job: Job, pieces: Pieces, known: Sequence[str] = ()) -> list[str]:
+    if idle := [key for key in idle_overrides(job, pieces) if key not in known]:
+        subject = f"method={job.choices['method']} on these rows"
+        warnings.warn(f"{' and '.join(idle)} cannot have an effect on {subject}.", stacklevel=1)
+    return idle
 
 
 def _donor(job: Job) -> Path | None:
@@ -155,9 +170,14 @@ def _keep(job: Job, saved: store.Saved, facts: dict[str, float]) -> None:
 
 
 def _score(
-    job: Job, pieces: Pieces, saved: store.Saved, facts: dict[str, float], metrics: dict[str, Any]
-) -> None:
-    """Earlier results stay until all of the new ones exist."""
+    job: Job,
+    pieces: Pieces,
+    saved: store.Saved,
+    facts: dict[str, float],
+    metrics: dict[str, Any],
+    once: bool,
+) -> bool:
+    """Earlier results stay until all of the new ones exist. With `once`, a twin's are not kept."""
     with TemporaryDirectory(dir=job.folder, prefix=".scoring-") as scratch:
         new, cfg = Path(scratch), job.cfg
         options = {"samples": cfg.samples, "seed": cfg.seed, "codec": saved.codec, "own": metrics}
@@ -168,9 +188,16 @@ def _score(
             )
         # A callback may have taken `val_score` from fewer samples.
         write_json(new / "metrics.json", _finite(scores | facts | scores))
+        if (
+            once
+            and not (job.folder / "metrics.json").exists()
+            and is_twin(job, new, essence(job, pieces))
+        ):
+            return False
         shutil.rmtree(job.folder / "figures", ignore_errors=True)
         for path in new.iterdir():
             path.replace(job.folder / path.name)
+    return True
 
 
 def _finite(numbers: dict[str, float]) -> dict[str, float]:

@@ -76,7 +76,7 @@ class Search:
         self.space = {axis.get_key_element(): _distribution(axis) for axis in searched.values()}
         self.objective = self._check_every_choice()
         path = sweep.folder / SEARCH
-        self.earlier = read_json(path) if path.exists() else {"trials": []}
+        self.begun = read_json(path) if path.exists() else {"trials": []}
         if self.objective == VAL_SCORE and "objective" not in axes:
             self.objective = self._objective_of_a_release() or VAL_SCORE
         if self.objective == VAL_SCORE and searched.keys() & {"data", "corruption"}:
@@ -109,7 +109,7 @@ class Search:
             asked = self._ask(min(self.options.n_jobs, self.options.n_trials - len(self.trials)))
             self.trials += asked
             self._write()
-            launch(replace(self.sweep, jobs=_jobs(asked)))
+            launch(replace(self.sweep, jobs=_jobs(asked), earlier=self.jobs))
         self._write()
 
     def best(self) -> Trial | None:
@@ -119,7 +119,7 @@ class Search:
 
     def value(self, trial: Trial) -> float | None:
         """The objective's mean over the seeds, or None unless each of them has it."""
-        results = [job.metrics() if job.has_results() else {} for job in trial.jobs]
+        results = [job.result() for job in trial.jobs]
         complete = all(self.objective in metrics for metrics in results)
         return statistics.fmean(each[self.objective] for each in results) if complete else None
 
@@ -172,14 +172,14 @@ class Search:
 
     def _asked_before(self) -> list[dict[str, Any]]:
         """Those of an earlier search in this folder count too, if they lie in this one's space."""
-        return [trial["params"] for trial in self.earlier["trials"] if self._holds(trial["params"])]
+        return [trial["params"] for trial in self.begun["trials"] if self._holds(trial["params"])]
 
     def _objective_of_a_release(self) -> str | None:
         """A search that began before there was a `val_score` goes on as it began."""
-        names = (name for trial in self.earlier["trials"] for name in trial["runs"])
+        names = (name for trial in self.begun["trials"] for name in trial["runs"])
         results = (self.sweep.folder / name / "metrics.json" for name in names)
         lacking = any(path.exists() and VAL_SCORE not in read_json(path) for path in results)
-        return self.earlier["objective"] if lacking else None
+        return self.begun["objective"] if lacking else None
 
     def _holds(self, params: dict[str, Any]) -> bool:
         try:

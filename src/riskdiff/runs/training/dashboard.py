@@ -50,7 +50,11 @@ def comparison(
         panels.LinePlot(title="Validation loss", x=STEP, y=[VAL_LOSS], groupby_aggfunc="mean"),
         panels.BarPlot(title="Seconds of training", metrics=["train_seconds", "cpu_seconds"]),
         panels.BarPlot(title="Parameters", metrics=["parameters"]),
-        panels.ScatterPlot(title="Quality against cost", x="cpu_seconds", y=VAL_SCORE),
+        panels.ScatterPlot(
+            title="Quality against cost",
+            x=panels.SummaryMetric("cpu_seconds"),
+            y=panels.SummaryMetric(VAL_SCORE),
+        ),
     ]
     sections: dict[str, list] = {
         "Quality, beside the floor of clean rows": bars,

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 STEP = "trainer/global_step"
 PRIVATE = "private"
+TWIN = "twin"
 ANONYMOUS: dict[str, Any] = {
     "host": PRIVATE,
     "username": PRIVATE,
@@ -86,7 +87,7 @@ def lightning_logger(
     if (folder / "model").exists() and not Path(str(logger.log_dir)).exists():
         replay(folder, logger)  # it was trained without this logger
     yield [logger]
-    metrics = read_json(folder / "metrics.json")
+    metrics = _results(folder)
     logger.log_hyperparams(config)
     logger.log_metrics(metrics, max(int(metrics.get("steps", 0)) - 1, 0))
     logger.finalize("success")
@@ -131,10 +132,18 @@ def _without_paths(node: Any, key: str = "") -> Any:
     return node
 
 
+def _results(folder: Path) -> dict[str, float]:
+    """A run that proved to be a twin has none."""
+    return read_json(path) if (path := folder / "metrics.json").exists() else {}
+
+
 def _log_results(run: "Run", folder: Path, private: bool) -> None:
     import wandb
 
-    run.log(read_json(folder / "metrics.json"))
+    if not (folder / "metrics.json").exists():
+        run.tags = (*(run.tags or ()), TWIN)
+        return
+    run.log(_results(folder))
     if private:
         log.info("The data is private, so the figures and the model stay out of W&B.")
         return
