@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from lightning import Trainer
 
 import riskdiff
 from riskdiff.host import default_dtype
@@ -61,6 +62,16 @@ def test_threads_get_what_one_thread_would(work):
         results = [threads.submit(work[0]) for _ in range(2)]
     assert all(result.result().equals(work[1]) for result in results)
     assert state() == before
+
+
+@pytest.mark.parametrize("name", ["risk_sensitive", "posterior"])
+def test_a_trainer_of_ones_own_works_in_float64_and_keeps_the_random_state(name):
+    with default_dtype(torch.float64):
+        data, method = riskdiff.build([f"method={name}", "data.rows=200", "backbone.depth=1"])
+        before = state()
+        quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+        Trainer(max_steps=12, accelerator="cpu", **quiet).fit(method, data)
+        assert state() == before
 
 
 def test_every_public_call_is_isolated():

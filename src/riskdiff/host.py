@@ -11,15 +11,9 @@ _turn = threading.RLock()
 
 
 @contextmanager
-def in_turn() -> Iterator[None]:
-    """torch has one random stream and one default dtype for all threads, so calls take turns."""
-    with _turn:
-        yield
-
-
-@contextmanager
 def default_dtype(dtype: torch.dtype) -> Iterator[None]:
-    with in_turn():
+    """torch has one default dtype and one random stream for all threads, so blocks take turns."""
+    with _turn:
         before = torch.get_default_dtype()
         torch.set_default_dtype(dtype)
         try:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import torch
 
-from riskdiff.host import in_turn
+from riskdiff.host import default_dtype
 
 
 def mix(*parts: int | str) -> int:
@@ -24,8 +24,11 @@ def reseed(seed: int) -> None:
 
 @contextmanager
 def seeded(*parts: int | str) -> Iterator[None]:
-    """Run a block on torch streams of its own, then restore the caller's."""
+    """Run a block on torch streams of its own, then restore the caller's.
+
+    Draws are in single precision whatever the default dtype, which would change their values.
+    """
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    with in_turn(), torch.random.fork_rng(devices=gpus):
+    with default_dtype(torch.float32), torch.random.fork_rng(devices=gpus):
         reseed(mix(*parts))
         yield

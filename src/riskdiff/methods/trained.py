@@ -19,7 +19,7 @@ from riskdiff.methods.ema import EMA
 from riskdiff.methods.method import Method
 from riskdiff.observation.batch import Batch, Layout
 from riskdiff.observation.noise import Noise
-from riskdiff.seeds import mix, reseed
+from riskdiff.seeds import seeded
 
 ENDLESS_WARM_UP = 100
 
@@ -111,11 +111,11 @@ class Trained(Method):
             return super().training_step(batch, batch_idx)
         # Each rank and batch draws its own noise, and a resumed run what an unbroken one would.
         step, accumulated = self.global_step, batch_idx % self.trainer.accumulate_grad_batches
-        reseed(mix(self.seed, "noise", self.global_rank, step, *[accumulated] * bool(accumulated)))
-        batch = self.as_batch(batch)
-        if not self.prepared:
-            batch = self._streamed(batch)
-        loss = self.step_loss(batch)
+        with seeded(self.seed, "noise", self.global_rank, step, *[accumulated] * bool(accumulated)):
+            batch = self.as_batch(batch)
+            if not self.prepared:
+                batch = self._streamed(batch)
+            loss = self.step_loss(batch)
         if not batch.rows:
             loss = loss.nan_to_num()  # a mean over no rows, whose gradient is zero
         self._losses.append(loss.detach().clone())
