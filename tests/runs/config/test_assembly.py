@@ -1,5 +1,6 @@
 import pytest
 import torch
+from torch._dynamo import lookup_backend
 from torch._dynamo.utils import counters
 
 from riskdiff.runs.config import build, compose, train
@@ -40,11 +41,18 @@ def test_the_fast_preset_compiles_the_loss_whole_and_once(method, accelerator):
     torch.compiler.reset()
     counters.clear()
     # On the CPU both passes are traced, but building C++ kernels would take a minute each.
-    with torch.compiler.set_stance(force_backend="aot_eager" if accelerator == "cpu" else None):
+    graphs = []
+
+    def traced(graph, inputs):
+        graphs.append(graph.code)
+        return lookup_backend("aot_eager")(graph, inputs)
+
+    with torch.compiler.set_stance(force_backend=traced if accelerator == "cpu" else None):
         fast = trained(*options, "trainer=fast").trainer
     assert fast.precision == "bf16-mixed"
-    assert counters["stats"]["unique_graphs"] == 1
-    assert not counters["graph_break"]
+    assert not any("linalg" in graph for graph in graphs)  # No CUDA graph can hold that.
+    assert counters["stats"]["unique_graphs"] == (3 if method == "posterior" else 1)
+    assert all("compiler.disable" in reason for reason in counters["graph_break"])
     # Compiled code draws other random numbers, so the losses agree only on average.
     plain = trained(*options).trainer.callback_metrics[LOSS].item()
     assert fast.callback_metrics[LOSS].item() == pytest.approx(plain, rel=0.06)

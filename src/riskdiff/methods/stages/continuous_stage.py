@@ -17,7 +17,7 @@ from riskdiff.methods.stages.discrete_stage import growth
 from riskdiff.methods.stages.draws import Draws
 from riskdiff.methods.stages.trust import SIGMAS, BalancedTrust
 from riskdiff.models import Cascade
-from riskdiff.models.continuous import GROUPS
+from riskdiff.models.continuous import GROUPS, ContinuousModel
 from riskdiff.observation import Batch
 
 STEPS_PER_ROW = 1.2
@@ -27,6 +27,10 @@ NARROW, WIDE = 40, 256
 TESTED_ROWS = 10_000
 SIGNIFICANT = 2.5
 """Standard errors of a detector's AUC."""
+
+
+# Its eigendecomposition waits for the GPU, which a CUDA graph cannot hold, and Inductor lets it in.
+_context = torch.compiler.disable(ContinuousModel.context)
 
 
 class ContinuousStage(DenoisingStage):
@@ -91,7 +95,7 @@ class ContinuousStage(DenoisingStage):
         clean = z[:, measured]
         practises, share = torch.rand_like(clean[:groups, :1].expand(2, -1, 1))
         given = (practises < self.evidence_share) & (torch.rand_like(clean[:groups]) < share)
-        context = continuous.context(z, at_atom, given if len(measured) <= WIDE else None)
+        context = _context(continuous, z, at_atom, given if len(measured) <= WIDE else None)
         sigma = (LOG_SIGMA_MEAN + LOG_SIGMA_STD * torch.randn_like(z[:, :1])).exp()
         denoised, spread = continuous(clean + sigma * torch.randn_like(clean), sigma, context)
         weight = weigh(batch.with_cells(clean, batch.risk[:, measured]), sigma)
