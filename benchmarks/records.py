@@ -271,9 +271,10 @@ def sizes() -> dict:
         )
         cfg = config.compose(["data=events", "method=posterior", f"data.hours={steps}"])
         data, method, sampler = config.build(cfg, frame=events.sample(frac=0.2, random_state=0))
-        rows = method.prepare(data.splits.train).take(slice(method.records_a_step))
+        rows, stage = method.prepare(data.splits.train), method.stages[0]
+        rows = rows.take(slice(stage.records_a_step))
         for name, count, work in (
-            ("train", rows.rows, lambda: method.loss(rows).backward()),  # noqa: B023
+            ("train", rows.rows, lambda: sum(stage.losses(rows).values()).backward()),  # noqa: B023
             ("sample", 20, lambda: method.eval().sample(sampler, 20)),  # noqa: B023
         ):
             work()

@@ -71,7 +71,9 @@ _AFTER_SECOND_RELEASE = {
     "models.base": "models.generative",
     "models.score": "models.score_model",
     "models.xd": "models.mixture_model",
-    "models.records.model": "models.records.record_model",
+    "models.records.model": "models.records.lstm_model",
+    "models.records.law": "models.records.logistics",
+    "models.records.scores": "models.records.ranked_columns",
     "networks.base": "networks.backbone",
     "diffusion.guidance.base": "diffusion.guidance.guide",
     "data.base": "data.datamodule",
@@ -79,7 +81,11 @@ _AFTER_SECOND_RELEASE = {
 MOVES = (_AFTER_FIRST_RELEASE, _AFTER_SECOND_RELEASE)
 """Each module or package of a release, and its next place. The first entry that fits counts."""
 
-RENAMED = {"riskdiff.reports.runs": {"Sweep": "Results"}}
+RENAMED = {
+    "riskdiff.reports.runs": {"Sweep": "Results"},
+    "riskdiff.models.records.law": {"Law": "LogisticMixture"},
+    "riskdiff.models.records.scores": {"Scores": "RankedColumns"},
+}
 """The old names in an old module, and their names now."""
 
 

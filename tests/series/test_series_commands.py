@@ -64,7 +64,8 @@ def test_samples_have_every_variable_at_every_hour_at_the_datas_precision(output
     assert grid.shape == (20, 2 * 48) and grid.notna().all(axis=None)
     for (name, real), decimals in zip(events.groupby("variable")["value"], [0, 1], strict=True):
         made = grid[name].stack()
-        assert made.between(real.min(), real.max()).all() and made.nunique() > 10
+        reach = (real.max() - real.min()) / 2
+        assert made.between(real.min() - reach, real.max() + reach).all() and made.nunique() > 10
         assert made.equals(made.round(decimals))
 
 

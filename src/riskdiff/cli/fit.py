@@ -74,6 +74,7 @@ def run(args: Namespace) -> None:
         from riskdiff import store
         from riskdiff.api.fitting import learn, use_machine
         from riskdiff.api.resuming import checkpoint_beside
+        from riskdiff.models import AutoregressiveModel
         from riskdiff.runs import config
 
     use_machine(cfg, args.device, args.minutes)
@@ -86,6 +87,8 @@ def run(args: Namespace) -> None:
     if clock := getattr(data.splits.codec, "clock", None):
         step = "" if clock.unit == "month" else f"--step {clock.step:.10g} "  # It counts in days.
         print(f"The grid has {clock} ({step}--length {clock.steps}).")
+    if isinstance(pieces.method.model, AutoregressiveModel):
+        print("The model is autoregressive. For a diffusion, add method=posterior_diffusion.")
     if rules := getattr(data.splits.codec, "rules", None):
         print("Rules that samples will keep:", *rules, sep="\n  ")
     if args.dry_run:

@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="COLUMN=VALUE",
-        help="a condition, such as sex=F, rings=10:15 or rings=20: (repeatable)",
+        help="a condition, such as sex=F, rings=10:15, rings=20: or HR@0=90 at hour 0 (repeatable)",
     )
     parser.add_argument(
         "--gaps", action="store_true", help="leave cells empty where real rows would have gaps"

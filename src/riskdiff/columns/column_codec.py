@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from itertools import accumulate, pairwise
 from types import MappingProxyType
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -88,6 +88,10 @@ class ColumnCodec(ABC):
     def attribute(self, name: Name) -> Name:
         """Return the column that `name` spells, if it has one value a row that can be given."""
 
+    def place(self, name: Name) -> tuple[Name, np.ndarray | None]:
+        """Return the column that a condition names and, if it runs over time, the steps."""
+        return self.attribute(name), None
+
     def with_statics(self, statics: pd.DataFrame) -> Self:
         """Return a codec that opens series together with this table of their attributes."""
         raise InputError(NO_STATICS)
@@ -123,15 +127,20 @@ class ColumnCodec(ABC):
             for name, coder in self.coders.items()
         }
 
-    def conform(self, values: Values, ranges: dict[Name, tuple[float, float]]) -> np.ndarray:
-        """Make samples keep the rules in place, within `ranges`. Tell which of them cannot."""
-        rows, rooms = len(next(iter(values.values()))), {}
+    def conform(self, values: Values, ranges: Mapping[Name, Any]) -> np.ndarray:
+        """Make samples keep the rules in place, within `ranges`. Tell which of them cannot.
+
+        A signal's range has two ends for each step, which are NaN where it is free.
+        """
+        rooms = {}
         for name in {name for rule in self.rules for name in rule.columns}:
             coder = self.coders[name]
             support = coder.scale.support if isinstance(coder, NumberCoder) else (0, np.inf)
-            low, high = ranges.get(name, support)
-            doubt = np.full(rows, GAP * (low < high))
-            rooms[name] = Room(doubt, np.full(rows, float(low)), np.full(rows, float(high)), coder)
+            low, high = (
+                np.full(values[name].shape, np.where(np.isnan(end), free, end), dtype=float)
+                for end, free in zip(ranges.get(name, support), support, strict=True)
+            )
+            rooms[name] = Room(GAP * (low < high), low, high, coder)
         return enforce(self.rules, values, rooms)
 
     def decode_values(self, x: Tensor) -> Values:

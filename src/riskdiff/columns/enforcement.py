@@ -1,6 +1,6 @@
 """Apply all of a table's rules to rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from riskdiff.columns.rules import (
     Asked,
     Fixed,
     Order,
+    Room,
     Rooms,
     Rule,
     Scaled,
@@ -35,6 +36,35 @@ def enforce(rules: list[Rule], values: Values, rooms: Rooms, estimates: bool = F
 
     `estimates` are means, which lie between a column's steps.
     """
+    broken = np.zeros(len(next(iter(values.values()))), dtype=bool)
+    for table in _tables(rules, values, rooms):
+        if len(found := _enforce(*table, estimates)):
+            broken |= found.reshape(len(broken), -1).any(axis=1)
+    return broken
+
+
+def _tables(
+    rules: list[Rule], values: Values, rooms: Rooms
+) -> Iterator[tuple[list[Rule], Values, Rooms]]:
+    """Yield the rules of whole rows, and then those of signals, for which each step is a row."""
+    timed = [rule for rule in rules if values[rule.columns[0]].ndim > 1]
+    if plain := [rule for rule in rules if rule not in timed]:
+        yield plain, values, rooms
+    if timed:
+        shapes = {name: values[name].shape for rule in timed for name in rule.columns}
+        steps = {name: values[name].flatten() for name in shapes}
+        theirs = {name: _reshaped(rooms[name], (-1,)) for name in shapes}
+        yield timed, steps, theirs
+        values.update({name: steps[name].reshape(shape) for name, shape in shapes.items()})
+        rooms.update({name: _reshaped(theirs[name], shape) for name, shape in shapes.items()})
+
+
+def _reshaped(room: Room, shape: tuple[int, ...]) -> Room:
+    arrays = {key: f for key, f in room._asdict().items() if isinstance(f, np.ndarray)}
+    return room._replace(**{key: field.reshape(shape) for key, field in arrays.items()})  # type: ignore[arg-type]
+
+
+def _enforce(rules: list[Rule], values: Values, rooms: Rooms, estimates: bool) -> np.ndarray:
     others = [r for r in rules if not isinstance(r, Formula | Step if estimates else Formula)]
     groups = list(linked([rule for rule in rules if isinstance(rule, Formula)]))
     close = [rule for rule in rules if isinstance(rule, Order) and rule.cell in values]
@@ -44,7 +74,7 @@ def enforce(rules: list[Rule], values: Values, rooms: Rooms, estimates: bool = F
     for order in [*close, *close[::-1]]:
         order.spread(values, rooms)
     checked = [r for r in rules if not isinstance(r, Asked | Step if estimates else Asked)]
-    broken = np.zeros(len(next(iter(values.values()))), dtype=bool)
+    broken = np.zeros(len(values[rules[0].columns[0]]), dtype=bool)
     for _ in range(PASSES):
         for rule in others:
             rule.repair(values, rooms)
@@ -59,6 +89,11 @@ def enforce(rules: list[Rule], values: Values, rooms: Rooms, estimates: bool = F
 
 def determine(rules: list[Rule], values: Values, rooms: Rooms) -> None:
     """Make each cell exact that the exact cells of its row leave no choice about."""
+    for table in _tables(rules, values, rooms):
+        _determine(*table)
+
+
+def _determine(rules: list[Rule], values: Values, rooms: Rooms) -> None:
     for _ in range(PASSES):
         before = sum(np.count_nonzero(room.doubt) for room in rooms.values())
         for rule in rules:

@@ -69,7 +69,7 @@ class NumberCoder:
         pivot = pivot or (cuts.log_pivot(column.cut, values, risks) if column.cut else None)
         scale = Scale.fit(values, risks, decimals, pivot, column.law).opened(values)
         scale = cuts.widened(scale, column.cut) if column.cut else scale
-        scale = scale.within(column.min, column.max).within(*_held_by(dtype))
+        scale = scale.within(column.min, column.max).within(*held_by(dtype))
         if column.cut:
             return cls(
                 column, dtype, scale, window=cuts.Window.fit(column.cut, scale, values, risks)
@@ -233,7 +233,7 @@ def _without_strays(values: np.ndarray, decimals: int | None, tolerance: float) 
     return decimals
 
 
-def _held_by(dtype: str) -> tuple[float, float]:
+def held_by(dtype: str) -> tuple[float, float]:
     """Return the least and the greatest float that a column of this type holds."""
     kind = np.dtype(getattr(pd.api.types.pandas_dtype(dtype), "numpy_dtype", dtype))
     info = np.finfo(kind) if kind.kind == "f" else np.iinfo(kind)

@@ -61,6 +61,8 @@ MIN_TRAINING_PEOPLE = 5
 CELLS_AT_ONCE = 2_000_000
 MAX_JOINT_CELLS = 2_400
 """The limit for every method but the default, since their time is more than linear in the cells."""
+MOST_SEARCHED = 10_000_000
+"""Rules are looked for in so many cells."""
 BLUNDER_RATE = 0.02
 WILD = 0.01
 LEFT_OUT = 3
@@ -137,14 +139,17 @@ class SeriesData(OwnData):
         events, selected = self._damaged(cohort)
         weight = stated * selected
         learnt = (part < 2 if self.rejoin else part == 0) & (weight > 0)
-        training = events[learnt[pd.factorize(events["id"])[0]] & events["value"].notna()]
+        training = events[learnt[pd.factorize(events["id"])[0]]]
         known = None if statics is None else statics[learnt]
         codec = self._codec(cohort, training, known, cautions)
         for caution in cautions:
             warnings.warn(caution, stacklevel=1)
         if self.error_model.errors == "learn":
             codec, factors = self._with_factors(codec, training, known)
-            events = rescaled(events, factors)
+            events, training = rescaled(events, factors), rescaled(training, factors)
+        if self.structured:
+            some = pd.factorize(training["id"])[0] <= MOST_SEARCHED // codec.layout.cells
+            codec.learn_rules(training[some], known, self.schema, self.error_model.noise)
         rows = clean = _encoded(codec, events, statics, weight)
         if self.corruption:
             clean = _encoded(codec, cohort.events, statics, stated)
@@ -203,6 +208,7 @@ class SeriesData(OwnData):
     ) -> RecordCodec:
         """Learn from the training series."""
         errors = self.error_model
+        every, events = events, events[events["value"].notna()]
         events = _without_wild_noise(events) if errors.noise.heavy_tailed else events
         is_plain = self.form == Form() and statics is None and not cohort.readers
         if is_plain and not (self.structured or errors.blunders or errors.errors == "learn"):
@@ -231,7 +237,7 @@ class SeriesData(OwnData):
             stated = read_columns(statics, coders) if coders else {}
             attributes = [in_one_cell(coder, *stated[coder.column.name]) for coder in coders]
             numbers = [coder.column.name for coder in coders if coder.column.kind in NUMBERS]
-            end = follow_up(events, {name: stated[name][0] for name in numbers})
+            end = follow_up(every, {name: stated[name][0] for name in numbers})
         if end is not None:
             log.info("No reading comes after %r, and none will in a sample with gaps.", end)
         return RecordCodec(signals, attributes, self.selection.clock, self.form, end)

@@ -31,7 +31,7 @@ def signal_factors(
     factors = {}
     for name in (coder.column.name for coder in coders if isinstance(coder, NumberCoder)):
         read = events[(events["variable"] == name) & (events.get("side", 0) == 0)]
-        if not read["value_err"].any():
+        if not (read := read[read["value"].notna()])["value_err"].any():
             continue
         by_series = read.sort_values("time").groupby("id", sort=False)[["value", "value_err"]]
         sides = {"before": 1, "now": 0, "after": -1}

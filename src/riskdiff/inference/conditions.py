@@ -13,11 +13,12 @@ from torch import Tensor
 
 from riskdiff.columns.angles import beside
 from riskdiff.columns.categories import CategoryCoder
-from riskdiff.columns.column_codec import ColumnCodec, Values
+from riskdiff.columns.column_codec import Coder, ColumnCodec, Values
 from riskdiff.columns.enforcement import skip
 from riskdiff.columns.measures import DateCoder, NumberCoder
 from riskdiff.columns.schema import Name, find
 from riskdiff.errors import InputError
+from riskdiff.inference.courses import Courses
 from riskdiff.observation.batch import Batch, Bounds
 
 COLON_BETWEEN_DATES = re.compile(r"^:|:(?=\s*(?:\d{4}-|$))")
@@ -34,29 +35,29 @@ class Condition:
     """Draws which rows pass a cut, if they must."""
     arcs: dict[Name, tuple[float, float]] = field(default_factory=dict)
     """The ranges of angles that lie on both sides of where the circle is cut open."""
+    courses: Courses = field(default_factory=Courses)
 
     @classmethod
     def parse(cls, codec: ColumnCodec, given: Mapping[Name, Any]) -> Self:
-        values, ranges, arcs = {}, {}, {}
+        values, ranges, arcs, courses = {}, {}, {}, Courses()
         for key, wish in given.items():
-            name = codec.attribute(key)
-            coder = codec.coders[name]
-            if isinstance(coder, CategoryCoder):
-                values[name] = _level(coder, wish)
-                continue
-            low, high = _edges(coder, wish)
-            if coder.circle:
-                low, high = coder.circle.arc(low, high)
-            if coder.circle and low < high and coder.circle.is_cut(low, high):
+            name, steps = codec.place(key)
+            low, high, is_arc = _allowed(codec.coders[name], wish)
+            if steps is not None and codec.coders[name].column.period and low < high:
+                raise InputError(f"{name!r} is an angle that turns with time. Give it no range.")
+            if steps is not None:
+                courses.add(name, steps, low, high)
+            elif is_arc:
                 arcs[name] = low, high
-            elif low == high:
-                values[name] = _exact(coder, low)
+            elif low == high:  # Also a range that leaves one value is better served as evidence.
+                values[name] = low
             else:
-                ranges[name] = _attainable(coder, low, high, wish)
-        # A range that leaves one value is better served as evidence.
-        values |= {name: low for name, (low, high) in ranges.items() if low == high}
-        ranges = {name: r for name, r in ranges.items() if name not in values}
-        return cls(codec, values, ranges, arcs=arcs)
+                ranges[name] = low, high
+        return cls(codec, values, ranges, arcs=arcs, courses=courses)
+
+    @property
+    def ranged(self) -> bool:
+        return bool(self.ranges) or self.courses.ranged
 
     def as_test(self) -> Self:
         """Return the same condition, with each value that a draw can hit as a range of one."""
@@ -71,7 +72,8 @@ class Condition:
 
     def evidence(self) -> Batch:
         """Return one row, in which what is not given is a gap."""
-        known = {name: (np.array([value]), np.zeros(1)) for name, value in self.values.items()}
+        given = {name: np.array([v]) for name, v in (self.values | self.courses.exact).items()}
+        known = {name: (value, np.zeros(value.shape)) for name, value in given.items()}
         row = self.codec.encode_values(known, rows=1)
         for name, (low, high) in self.ranges.items():
             coder, span = self.codec.coders[name], self.codec.spans[name]
@@ -90,6 +92,9 @@ class Condition:
             low = low - scale.step / 2 if low > scale.support[0] else -np.inf
             high = high + scale.step / 2 if high < scale.support[1] else np.inf
             box[:, self.codec.spans[name].start] = torch.tensor(scale.encode(np.array([low, high])))
+        for name, ends in self.courses.ends.items():
+            if isinstance(coder := self.codec.coders[name], NumberCoder):
+                box[:, self.codec.spans[name]] = torch.tensor(Courses.box(coder.scale, ends))
         return Bounds(*box)
 
     def select(self, x: Tensor, gaps: Tensor | None = None) -> Values:
@@ -99,11 +104,11 @@ class Condition:
             self.codec.empty(values, gaps)
         # A float32 cell cannot carry every digit of the value that it was conditioned on.
         values |= {name: np.full(len(x), value) for name, value in self.values.items()}
-        kept = np.ones(len(x), dtype=bool)
+        kept = np.ones(len(x), dtype=bool) & self.courses.select(values)
         for name, (low, high) in self.ranges.items():
             kept &= (low <= values[name]) & (values[name] <= high)
         fixed = {name: (value, value) for name, value in self.values.items()}
-        kept &= ~self.codec.conform(values, self.ranges | fixed)
+        kept &= ~self.codec.conform(values, self.ranges | fixed | self.courses.ends)
         for name, (low, high) in self.arcs.items():
             turned = beside(values[name], (low + high) / 2, self.codec.coders[name].circle.period)  # type: ignore[union-attr]
             kept &= (low - 1e-9 <= turned) & (turned <= high + 1e-9)
@@ -113,6 +118,19 @@ class Condition:
         for name in self.ranges | self.arcs | fixed:
             kept &= ~np.isnan(asked[name])
         return {name: values[name][kept] for name in self.codec.coders}
+
+
+def _allowed(coder: Coder, wish: Any) -> tuple[float, float, bool]:
+    """Return the least and greatest value that meet a wish, and whether they are an arc's ends."""
+    if isinstance(coder, CategoryCoder):
+        return (level := _level(coder, wish)), level, False
+    low, high = _edges(coder, wish)
+    if coder.circle:
+        low, high = coder.circle.arc(low, high)
+        if low < high and coder.circle.is_cut(low, high):
+            return low, high, True
+    ends = (_exact(coder, low),) * 2 if low == high else _attainable(coder, low, high, wish)
+    return *ends, False
 
 
 def _level(coder: CategoryCoder, wish: Any) -> float:

@@ -247,12 +247,12 @@ class Denoising:
             )
 
         exact = {
-            name: np.where(self.uncertain[name], np.nan, v)
+            name: np.where(self.uncertain[name], np.nan, v).ravel()
             for name, (v, _) in self.readings.items()
         }
-        broken = np.any(
-            [self.breaches > draws / 2, *(r.broken(exact) for r in self.codec.rules)], axis=0
-        )
+        broken = self.breaches > draws / 2
+        for rule in self.codec.rules:
+            broken |= rule.broken(exact).reshape(len(broken), -1).any(axis=1)
         if broken.any():
             warnings.warn(
                 f"{broken.sum():,} of {self.sheet.rows:,} rows break a rule of the training table "

@@ -39,17 +39,22 @@ def sample_rows(
     """Yield n rows in all. Rejection is exact, so the draws are steered only to what is rare."""
     test = condition if model.takes_conditions else condition.as_test()
     evidence = test.evidence()
-    bounds = test.bounds() if test is condition and test.ranges else None
+    bounds = test.bounds() if test is condition and test.ranged else None
     wanted, drawn, kept = n, 0, 0
     with Progress("Sampling", n, "row") as progress:
         while wanted:
-            if kept < drawn or (test.ranges and bounds is None):
+            if kept < drawn or (test.ranged and bounds is None):
                 size = math.ceil(1.2 * wanted * drawn / kept) + 16 if kept else PILOT
             else:
                 size = wanted
             size = min(size, chunk)
-            if measured := gaps and model.sample_measured(evidence.repeat(size), bounds):
+            measured = None
+            if gaps or test.courses:
+                measured = model.sample_measured(evidence.repeat(size), bounds)
+            if measured and gaps:
                 values = test.select(measured.x, measured.gaps)
+            elif measured:
+                values = test.select(model.sample_given(sampler, measured))
             elif bounds is None and evidence.gaps.all():
                 values = test.select(model.sample(sampler, size))
             else:
@@ -69,7 +74,7 @@ def sample_rows(
             if not steered and kept < WORKABLE * drawn and wanted * drawn > AFFORDABLE * kept:
                 log.info("Only %d of %d draws met the condition: steering towards it.", kept, drawn)
                 test, drawn, kept = condition, 0, 0
-                evidence, bounds = test.evidence(), test.bounds() if test.ranges else None
+                evidence, bounds = test.evidence(), test.bounds() if test.ranged else None
             elif wanted and steered and drawn >= PATIENCE and kept < HOPELESS * drawn:
                 raise InputError(
                     f"The model finds the condition all but impossible: {kept} of {drawn:,} draws "

@@ -3,6 +3,18 @@
 from typing import Any
 
 from riskdiff.methods.staged import Staged
+from riskdiff.methods.stages.records import RecordStage
+from riskdiff.models.records.lstm_model import RecordModel, renamed
+
+
+def keep_lstms(method: Staged, checkpoint: dict[str, Any]) -> None:
+    """Give the method the model of series that the checkpoint has, if that is an earlier one."""
+    if any(name.endswith("_ih_l0") for name in checkpoint["state_dict"]):
+        for stage in (stage for stage in method.stages if isinstance(stage, RecordStage)):
+            new = stage.model
+            stage.model = RecordModel(new.layout, new.sde, new.noise, new.sizes["width"])
+            method.hold(stage.model)
+            checkpoint["state_dict"] = renamed(checkpoint["state_dict"])
 
 
 def into_stages(method: Staged, checkpoint: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from riskdiff.errors import InputError
 from riskdiff.methods.bootstrap import ensemble_size
 from riskdiff.methods.diffusion import Diffusion
-from riskdiff.methods.old_checkpoints import into_stages
+from riskdiff.methods.old_checkpoints import into_stages, keep_lstms
 from riskdiff.methods.stage import Stage
 from riskdiff.methods.staged import Staged
 from riskdiff.methods.stages.amortised_stage import AmortisedStage
@@ -16,7 +16,7 @@ from riskdiff.methods.stages.draws import Draws
 from riskdiff.methods.stages.ensemble import EnsembleStage
 from riskdiff.methods.stages.mixture_stage import MixtureStage
 from riskdiff.methods.stages.records import RecordStage
-from riskdiff.models import AmortisedModel, Cascade, GenerativeModel, RecordModel
+from riskdiff.models import AmortisedModel, AutoregressiveModel, Cascade, GenerativeModel
 
 
 class Posterior(Staged, Diffusion):
@@ -27,7 +27,7 @@ class Posterior(Staged, Diffusion):
     """
 
     sees_gaps = sees_kinds = True
-    model: Cascade | RecordModel | AmortisedModel  # type: ignore[assignment]
+    model: Cascade | AutoregressiveModel | AmortisedModel  # type: ignore[assignment]
     inputs = 3
 
     def __init__(
@@ -68,12 +68,12 @@ class Posterior(Staged, Diffusion):
         if not self.layout.tokens or self.cascade is False:
             return AmortisedModel(**parts, inputs=inputs, outputs=outputs, **self.mixture_sizes)
         if self.layout.is_series:
-            return RecordModel(**parts, width=self.discrete_width)
+            return AutoregressiveModel(**parts, width=self.discrete_width)
         return Cascade(**parts, **self.mixture_sizes, width=self.discrete_width)
 
     def make_stages(self) -> list[Stage]:
         model, weights = self.model, (self.guess_weight, self.evidence_share)
-        if isinstance(model, RecordModel):
+        if isinstance(model, AutoregressiveModel):
             return [RecordStage(model)]
         draws = Draws(model)
         stages: list[Stage] = [MixtureStage(draws, self.mixture_steps)]
@@ -91,4 +91,5 @@ class Posterior(Staged, Diffusion):
         return stages
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        keep_lstms(self, checkpoint)
         into_stages(self, checkpoint)

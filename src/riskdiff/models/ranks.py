@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from riskdiff.newer_weights import added_in_format_3
 
-KNOTS = 2049
+KNOTS = 2**11 + 1
 TAIL = KNOTS // 8
 """Beyond its ends, a map goes on at the mean slope of so many of its last knots."""
 
@@ -30,7 +30,7 @@ class RankGaussian(nn.Module):
         """Learn from draws of `rows` real rows. The least and the greatest become the end knots."""
         if not len(values):
             return
-        values, order = values.sort()
+        values, order = values.sort(stable=True)
         weights = weights[order].double()
         ranks = (weights.cumsum(0) - weights / 2) / weights.sum()
         self.centre[column] = 0
@@ -56,30 +56,53 @@ class RankGaussian(nn.Module):
 
     def forward(self, x: Tensor, ties: Tensor | float = 0.5) -> Tensor:
         """Map (rows, columns). A repeated value spans many ranks, of which `ties` picks one."""
-        values = x.T.contiguous()
-        ends = []
-        for right in (False, True):
-            above = torch.searchsorted(self.knots, values, right=right).clamp(1, KNOTS - 1)
-            low, high = self.knots.gather(1, above - 1), self.knots.gather(1, above)
-            share = ((values - low) / (high - low)).nan_to_num(float(right)).clamp(0, 1)
-            ends.append((self.reach * (2 * (above - 1 + share) / (KNOTS - 1) - 1)).T)
-        beyond = x - x.clamp(self.knots[:, 0], self.knots[:, -1])
-        beyond = (beyond / self._slope(beyond)).nan_to_num(0, 0, 0).clamp(-2, 2)
-        return ends[0] + ties * (ends[1] - ends[0]) - self.centre + beyond
+        low, high = self.end(x, right=False), self.end(x, right=True)
+        return low + ties * (high - low)
 
-    def invert(self, z: Tensor) -> Tensor:
-        place = (((z + self.centre).T / self.reach).clamp(-1, 1) + 1) * (KNOTS - 1) / 2
+    def end(self, x: Tensor, right: bool, column: Tensor | None = None) -> Tensor:
+        """Return one end of each value's z. `column` names each value's, if it is not its own."""
+        if column is None:
+            above = torch.searchsorted(self.knots, x.T.contiguous(), right=right).T
+        else:
+            above = self._search(x, column, right)
+        column, above = self._columns(column), above.clamp(1, KNOTS - 1)
+        low, high = self._knot(column, above - 1), self._knot(column, above)
+        share = ((x - low) / (high - low)).nan_to_num(float(right)).clamp(0, 1)
+        z = self.reach[column, 0] * (2 * (above - 1 + share) / (KNOTS - 1) - 1)
+        beyond = x - x.clamp(self.knots[column, 0], self.knots[column, -1])
+        beyond = (beyond / self.slope(beyond, column)).nan_to_num(0, 0, 0).clamp(-2, 2)
+        return z - self.centre[column] + beyond
+
+    def invert(self, z: Tensor, column: Tensor | None = None) -> Tensor:
+        column = self._columns(column)
+        z, reach = z + self.centre[column], self.reach[column, 0]
+        place = ((z / reach).clamp(-1, 1) + 1) * (KNOTS - 1) / 2
         below = place.long().clamp(0, KNOTS - 2)
         before, low, high, after = (
-            self.knots.gather(1, (below + i).clamp(0, KNOTS - 1)) for i in range(-1, 3)
+            self._knot(column, (below + i).clamp(0, KNOTS - 1)) for i in range(-1, 3)
         )
         # Beside a value that recurs, the data's own values are all that there is.
         share = (place - below).where((before < low) & (high < after), (place - below).round())
-        beyond = z + self.centre - (z + self.centre).clamp(-self.reach.T, self.reach.T)
-        return low.lerp(high, share).T + beyond * self._slope(beyond)
+        beyond = z - z.clamp(-reach, reach)
+        return low.lerp(high, share) + beyond * self.slope(beyond, column)
 
-    def _slope(self, beyond: Tensor) -> Tensor:
-        return torch.where(beyond < 0, self.tails[0], self.tails[1])
+    def slope(self, side: Tensor, column: Tensor) -> Tensor:
+        """That of the lower tail where `side` is negative, and else of the upper one."""
+        return torch.where(side < 0, self.tails[0, column], self.tails[1, column])
+
+    def _columns(self, column: Tensor | None) -> Tensor:
+        return torch.arange(len(self.knots), device=self.knots.device) if column is None else column
+
+    def _knot(self, column: Tensor, index: Tensor) -> Tensor:
+        return self.knots.take(column * KNOTS + index)
+
+    def _search(self, x: Tensor, column: Tensor, right: bool) -> Tensor:
+        """`searchsorted` by bisection, among the knots of each value's own column."""
+        at, stride = column.expand_as(x) * KNOTS, KNOTS // 2
+        while stride:
+            knot = self.knots.take(at + stride)
+            at, stride = at.add(knot <= x if right else knot < x, alpha=stride), stride // 2
+        return at - column * KNOTS + 1
 
 
 def _interpolated(at: Tensor, places: Tensor, values: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from riskdiff.errors import InputError
 from riskdiff.networks.backbone import (
     Backbone,
     LevelEmbedding,
@@ -27,20 +26,20 @@ class Temporal(Backbone):
         self, layout: Layout, inputs: int = 1, outputs: int = 1, width: int = 64, depth: int = 5
     ) -> None:
         super().__init__(width=width, depth=depth)
-        if layout.attributes:
-            raise InputError(
-                "The temporal backbone takes no static attributes. Use method=posterior, "
-                "method=xd or backbone=mlp."
-            )
-        self.hours = layout.cells // layout.shape[0]
-        self.read = nn.Linear(inputs * layout.shape[0], width)
+        self.attributes, channels = layout.attributes, layout.shape[0] + layout.attributes
+        self.hours = (layout.cells - layout.attributes) // layout.shape[0]
+        self.read = nn.Linear(inputs * channels, width)
         self.position = nn.Parameter(torch.zeros(self.hours, width))
         self.level = LevelEmbedding(width)
-        self.blocks = nn.ModuleList(Block(width, dilation=2 ** (i % 4)) for i in range(depth))
-        self.write = zeroed(nn.Linear(width, outputs * layout.shape[0]))
+        self.blocks = nn.ModuleList(Block(width, dilation_of(i)) for i in range(depth))
+        self.write = zeroed(nn.Linear(width, outputs * channels))
 
     def forward(self, channels: Tensor, level: Tensor) -> Tensor:
         rows, _, cells = channels.shape
+        grid = cells - self.attributes
+        if self.attributes:  # Each is a channel that is the same at every hour.
+            repeated = channels[..., grid:].repeat_interleave(self.hours, dim=2)
+            channels = torch.cat([channels[..., :grid], repeated], dim=2)
         with full_precision(channels):
             hidden = self.read(channels.reshape(rows, -1, self.hours).mT) + self.position
             embedded = self.level(level)
@@ -48,7 +47,15 @@ class Temporal(Backbone):
             for block in self.blocks:
                 hidden = block(hidden, embedded)
         with full_precision(hidden):
-            return self.write(hidden).mT.reshape(rows, -1, cells)
+            out = self.write(hidden).mT.reshape(rows, -1, channels.shape[2])
+        if not self.attributes:
+            return out
+        means = out[..., grid:].unflatten(2, (-1, self.hours)).mean(dim=3)
+        return torch.cat([out[..., :grid], means], dim=2)
+
+
+def dilation_of(block: int) -> int:
+    return 1 << block % 4
 
 
 class Block(nn.Module):

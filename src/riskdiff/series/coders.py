@@ -12,7 +12,7 @@ from riskdiff.columns.angles import Circle
 from riskdiff.columns.atoms import with_tokens
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import Coder
-from riskdiff.columns.measures import NumberCoder
+from riskdiff.columns.measures import NumberCoder, held_by
 from riskdiff.columns.scale import Scale, trusted
 from riskdiff.columns.schema import Column, Name
 from riskdiff.observation.tokens import Tokens
@@ -39,7 +39,7 @@ def signal_coder(name: Name, reader: Coder | None, events: pd.DataFrame) -> Code
         events = events.assign(value=followed(circle, events))
     scale, values = signal_scale(events)
     column, dtype = (reader.column, reader.dtype) if reader else (Column(name, "real"), "float64")
-    scale = scale.within(column.min, column.max)
+    scale = scale.within(column.min, column.max).within(*held_by(dtype))
     scale = replace(scale, decimals=0) if column.kind == "integer" else scale
     return in_one_cell(NumberCoder(column, dtype, scale, circle=circle or None), values, risks)
 
@@ -61,7 +61,7 @@ def signal_scale(events: pd.DataFrame) -> tuple[Scale, np.ndarray]:
         decimals = Scale.of_signal(trusted(values, risks)).decimals  # Noise adds digits.
         low, high = np.round([scale.low, scale.high], decimals or 0).tolist()
         scale = replace(scale, low=low, high=high, decimals=decimals)
-    return scale, values
+    return scale.opened(values), values
 
 
 def in_one_cell(coder: Coder, values: np.ndarray, risks: np.ndarray) -> Coder:

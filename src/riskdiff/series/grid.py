@@ -67,6 +67,21 @@ class Clock:
         # Without the nudge, 0.3 / 0.1 would fall in step 2.
         return np.minimum((time - self.start) / self.step + 1e-7, self.steps - 1).astype(int)
 
+    def steps_at(self, text: str) -> np.ndarray:
+        """Mark the step of a time, or the steps of "first:last". An empty end is open."""
+        parts, last = text.split(":"), self.start + self.hours - self.step
+        try:
+            low, high = parts * (2 // len(parts))
+            ends = np.array([float(low or self.start), float(high or last)])
+        except ValueError:
+            ends = np.full(2, np.nan)
+        if not (text and self.holds(ends).all() and ends[0] <= ends[1]):
+            raise InputError(
+                f"After @ comes a time or a range such as 0:6, not {text!r}. The grid has {self}."
+            )
+        (first, final), steps = self.step_of(ends), np.arange(self.steps)
+        return (first <= steps) & (steps <= final)
+
 
 def check_size(series: int, variables: int, clock: Clock, most: int = MAX_CELLS) -> None:
     cells = variables * clock.steps

@@ -14,18 +14,21 @@ from torch import Tensor
 from riskdiff.columns import cells
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import Coder, ColumnCodec, Values
+from riskdiff.columns.enforcement import RULES
 from riskdiff.columns.measures import NumberCoder
 from riskdiff.columns.scale import Scale
-from riskdiff.columns.schema import Column, Name, find
+from riskdiff.columns.schema import Column, Name, Schema, find
 from riskdiff.columns.stated_errors import Detail, Measurements
 from riskdiff.errors import DivergedError, InputError
 from riskdiff.observation.batch import Batch, Layout
+from riskdiff.observation.noise import Noise
 from riskdiff.series import coders as stored
 from riskdiff.series import statics as attached
 from riskdiff.series.form import Form, column_of, is_long
 from riskdiff.series.grid import Clock, to_grids
 from riskdiff.series.long_file import read_events
 from riskdiff.series.output import column, write_records
+from riskdiff.series.signal_rules import find_rules
 from riskdiff.series.timesheet import SeriesSheet, report_unused
 from riskdiff.series.visits import (
     by_record,
@@ -136,12 +139,19 @@ class RecordCodec(ColumnCodec):
         return super().tabulate(values | repeated)
 
     def attribute(self, name: Name) -> Name:
-        if not self.attributes or (name in self.readers and name not in self.attributes):
-            raise InputError(
-                "`given` is for tables, and for the static attributes of series. To complete a "
-                "series from readings, use denoise."
-            )
         return find(name, self.attributes, f"The model has no attribute {name!r}.")
+
+    def place(self, name: Name) -> tuple[Name, np.ndarray | None]:
+        """A signal is named alone for every step, as `HR@6` for one, or as `HR@0:6` for some."""
+        keys = {own: key for key, own in self.signals.items()}
+        signal, at, times = str(name).rpartition("@")
+        if at and str(name) not in map(str, [*keys, *self.attributes]):
+            own = find(signal.strip(), keys, f"The model has no signal {signal!r}.")
+            return keys[own], self.clock.steps_at(times)
+        absent = f"The model has no signal or attribute {name!r}."
+        if (own := find(name, [*self.attributes, *keys], absent)) in self.attributes:
+            return own, None
+        return keys[own], np.ones(self.clock.steps, dtype=bool)
 
     def in_units(self, x: Tensor, rounded: bool = True) -> np.ndarray:
         """Return (series, variables, steps), in each variable's units and range."""
@@ -156,12 +166,14 @@ class RecordCodec(ColumnCodec):
         return np.stack(grids, axis=1)
 
     def state(self) -> dict[str, Any]:
+        rules = [[rule.key, asdict(rule)] for rule in self.rules]  # type: ignore[call-overload]
         return {
             "signals": [*map(stored.state_of, self.readers.values())],
             "attributes": [*map(stored.state_of, self.attributes.values())],
             "clock": asdict(self.clock),
             "form": self.form.state(),
             "follow_up": self.follow_up,
+            "rules": rules,
         }
 
     @classmethod
@@ -170,7 +182,14 @@ class RecordCodec(ColumnCodec):
             [stored.from_state(*coder) for coder in state[key]] for key in ("signals", "attributes")
         )
         clock, form = Clock(**state["clock"]), Form.from_state(state["form"])
-        return cls(signals, attributes, clock, form, state.get("follow_up"))
+        codec = cls(signals, attributes, clock, form, state.get("follow_up"))
+        codec.rules = [RULES[key].from_state(fields) for key, fields in state.get("rules", ())]
+        return codec
+
+    def learn_rules(
+        self, events: pd.DataFrame, statics: pd.DataFrame | None, schema: Schema, noise: Noise
+    ) -> None:
+        self.rules = find_rules(self._readings(events, statics), self.coders, schema.rules, noise)
 
     def _parse(
         self, frame: pd.DataFrame, statics: pd.DataFrame | None
@@ -265,5 +284,5 @@ class SeriesCodec(RecordCodec):
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        scales = {name: Scale(**scale) for name, scale in state["variables"]}
+        scales = {name: Scale.from_state(scale) for name, scale in state["variables"]}
         return cls(scales, Clock(**state["clock"]))

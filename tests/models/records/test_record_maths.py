@@ -1,5 +1,7 @@
 """The parts of the model of records, against closed forms."""
 
+from functools import partial
+
 import pytest
 import torch
 from scipy import stats
@@ -7,9 +9,11 @@ from scipy import stats
 from riskdiff.models.records.copula import Copula
 from riskdiff.models.records.generator import Generator, Pattern
 from riskdiff.models.records.history import FEATURES, History
-from riskdiff.models.records.law import Law
-from riskdiff.models.records.scores import Cells, Scores
+from riskdiff.models.records.logistics import LogisticMixture
+from riskdiff.models.records.ranked_columns import Cells, RankedColumns
 from riskdiff.models.records.smoother import Smoother
+from riskdiff.networks import MLP, Temporal, Transformer
+from riskdiff.networks.causal import memory_of
 from riskdiff.observation import Batch, Evidence
 from riskdiff.observation.kinds import Blunders, Limits, Lopsided
 from riskdiff.observation.noise import Gaussian
@@ -19,7 +23,12 @@ DRAWS = 2000
 SHARES = (torch.arange(DRAWS) + 0.5) / DRAWS
 COLUMN = torch.zeros(DRAWS, dtype=torch.long)
 LOGISTIC = stats.logistic(0, 0.5)
-PRIOR = Law(torch.zeros(DRAWS, 1), torch.zeros(DRAWS, 1), torch.full((DRAWS, 1), 0.5))
+PRIOR = LogisticMixture(torch.zeros(DRAWS, 1), torch.zeros(DRAWS, 1), torch.full((DRAWS, 1), 0.5))
+BACKBONES = pytest.mark.parametrize(
+    "backbone",
+    [partial(kind, width=8, depth=2) for kind in (Temporal, Transformer, MLP)],
+    ids=["temporal", "transformer", "mlp"],
+)
 
 
 def full(*values):
@@ -37,8 +46,8 @@ def scrambled(network):
     return network.eval()
 
 
-def test_a_laws_masses_and_quantiles_are_those_of_its_logistics():
-    law = Law(*torch.tensor([[[0.3, 0.7]], [[-1, 1]], [[0.2, 0.5]]]))
+def test_a_mixtures_masses_and_quantiles_are_those_of_its_logistics():
+    law = LogisticMixture(*torch.tensor([[[0.3, 0.7]], [[-1, 1]], [[0.2, 0.5]]]))
     law = law._replace(log_weight=law.log_weight.log())
 
     def below(z):
@@ -52,13 +61,31 @@ def test_a_laws_masses_and_quantiles_are_those_of_its_logistics():
 
 def test_an_atom_takes_up_its_share_of_the_scores_and_comes_back_exactly():
     x = torch.cat([torch.full((6000,), -0.3), torch.rand(4000)])
-    scores = Scores(1, 0, Gaussian())
-    scores.fit(0, x, torch.ones_like(x, dtype=torch.bool), torch.empty(0))
+    scores = RankedColumns(1, Gaussian())
+    scores.fit(0, x, torch.ones_like(x, dtype=torch.bool), torch.empty(0), torch.ones_like(x))
     drawn = scores.value(torch.special.ndtri(SHARES), COLUMN)
     assert (drawn == x[0]).float().mean() == pytest.approx(0.6, abs=0.002)
     assert drawn[drawn > 0].mean() == pytest.approx(0.5, abs=0.02)
     low, high = scores.interval(x[:1], COLUMN[:1])
     assert torch.special.ndtr(torch.cat([low, high])) == pytest.approx([0, 0.6], abs=1e-3)
+
+
+def test_a_rare_level_comes_back_and_nothing_between_or_beyond_the_levels():
+    points = torch.linspace(-1, 1, 5)
+    x = points.repeat_interleave(torch.tensor([0, 50_000, 1, 50_000, 3]))
+    ranked = RankedColumns(1, Gaussian())
+    ranked.fit(0, x, torch.ones_like(x, dtype=torch.bool), points, torch.ones_like(x))
+    assert ranked.value(ranked.score(points, COLUMN[:5]), COLUMN[:5]).equal(points)
+    assert ranked.value(torch.linspace(-6, 6, DRAWS), COLUMN).unique().equal(points)
+
+
+def test_scores_beyond_those_of_the_readings_give_values_beyond_them():
+    x = torch.special.ndtri((torch.arange(200) + 0.5) / 200)
+    ranked = RankedColumns(1, Gaussian())
+    ranked.fit(0, x, torch.ones_like(x, dtype=torch.bool), torch.empty(0), torch.ones_like(x))
+    far = torch.tensor([-3.6, 3.6])
+    assert ranked.value(far, COLUMN[:2]) == pytest.approx(far, abs=0.15)
+    assert ranked.score(far, COLUMN[:2]) == pytest.approx(far, abs=0.15)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +105,7 @@ def test_an_atom_takes_up_its_share_of_the_scores_and_comes_back_exactly():
     ids=["error bar", "limit", "lopsided", "blunder"],
 )
 def test_each_kind_of_error_gives_the_posterior_and_the_evidence_of_bayes_rule(cells, likelihood):
-    scores = Scores(1, 0, Gaussian())  # Unfitted, a value is its own score.
+    scores = RankedColumns(1, Gaussian())  # Unfitted, a value is its own score.
     drawn = scores.value(scores.draw(PRIOR, cells, COLUMN, SHARES), COLUMN)
     grid = torch.linspace(-6, 6, 12_001).double().numpy()
     joint = LOGISTIC.pdf(grid) * likelihood(grid)
@@ -107,8 +134,9 @@ def test_the_copula_has_the_correlations_of_the_process_given_its_readings():
     assert scores[:, open_].T.cov() == pytest.approx(expected, abs=0.05)
 
 
-def test_a_history_is_the_same_at_once_and_a_step_at_a_time():
-    history, cells = scrambled(History(2, 8)), random_cells()
+@BACKBONES
+def test_a_history_is_the_same_at_once_and_a_step_at_a_time(backbone):
+    history, cells = scrambled(History(2, memory_of(backbone, 6))), random_cells()
     state = history.start(3, torch.device("cpu"))
     for step in range(6):
         state = history.advance(state, Cells(*(field[:, step] for field in cells)), step)
@@ -118,9 +146,12 @@ def test_a_history_is_the_same_at_once_and_a_step_at_a_time():
         torch.testing.assert_close(whole, stepwise, atol=0.02, rtol=0, equal_nan=True)
 
 
-def test_no_network_sees_the_cell_that_it_predicts_and_the_generator_no_later_one():
+@BACKBONES
+def test_no_network_sees_the_cell_that_it_predicts_and_the_generator_no_later_one(backbone):
     columns, nothing = [Tokens(0, ()), Tokens(6, ())], torch.zeros(3, 1)
-    smoother, generator = (scrambled(kind(columns, 6, 1, 8)) for kind in (Smoother, Generator))
+    first, *others = (memory_of(backbone, 6) for _ in range(3))
+    smoother = scrambled(Smoother(columns, 6, 1, 8, others))
+    generator = scrambled(Generator(columns, 6, 1, 8, first))
     cells, at = random_cells(), torch.tensor([[0], [3], [0]]).unbind()
     cells.seen[:] = True
 
@@ -143,7 +174,7 @@ def test_patterns_are_drawn_as_often_as_their_likelihood_says():
     pattern.direct.bias.data[1] = 0.5
     seen, left = torch.tensor([[0, 0], [0, 1], [1, 0], [1, 1]]) > 0, torch.ones(8000)
     with torch.no_grad():
-        surprise = pattern.surprise(
+        surprise = pattern.negative_log_likelihood(
             context.expand(4, 1, -1), own.expand(4, 1, -1, -1), seen[:, None], left[:4, None]
         )
         drawn = pattern.draw(context.expand(8000, -1), own.expand(8000, -1, -1), left)

@@ -9,7 +9,7 @@ from riskdiff import InputError
 from riskdiff.cli import main
 from riskdiff.data.series import EventsData
 
-SMALL = ["method.discrete_width=16", "data.validation=0"]
+SMALL = ["method.discrete_width=16", "backbone.width=16", "backbone.depth=2", "data.validation=0"]
 TINY = [*SMALL, "trainer.max_steps=2"]
 WIDE = {"series": True, "id": "patient", "time": "day"}
 
@@ -81,13 +81,75 @@ def test_a_biased_classifier_cannot_change_how_common_an_outcome_is(model, monke
     assert statics["died"].mean() == pytest.approx(0.3, abs=0.07)
 
 
+def test_a_sample_of_one_is_drawn_as_one_of_many_is(model):
+    """The outcomes are revised within a pool, which must not shrink with the sample."""
+    one, many = (model.sample(n, gaps=True, statics_out=True) for n in (1, 200))
+    assert one[0].equals(many[0][: len(one[0])]) and one[1].equals(many[1][:1])
+
+
+def test_the_chance_of_an_outcome_does_not_depend_on_the_other_records(model, visits):
+    some = visits[visits["patient"] < "p009"].assign(died=None, died_err=None)
+    others = some.assign(died=(some["patient"] > "p000") / 1, died_err=0.5)
+    others.loc[others["patient"] == "p000", "died"] = None
+    chances = [model.denoise(rows, statics_out=True)[1]["died"][0] for rows in (some, others)]
+    assert chances[0] == pytest.approx(chances[1], abs=1e-3)
+
+
+def test_each_backbone_gives_a_model_of_its_own_that_can_be_saved(visits, tmp_path):
+    made = set()
+    for backbone in ("temporal", "transformer", "mlp"):
+        options = [*SMALL, "trainer.max_steps=4", f"backbone={backbone}"]
+        model = riskdiff.fit(visits.drop(columns=["arm", "died"]), overrides=options, **WIDE)
+        model.save(tmp_path / backbone)
+        made.add(text := model.sample(9).to_csv())
+        assert riskdiff.load(tmp_path / backbone).sample(9).to_csv() == text
+    assert len(made) == 3
+
+
+def test_weights_shift_the_population(visits):
+    rows = visits[["patient", "day", "marker"]].assign(w=1 + 6 * visits["died"])
+    model = riskdiff.fit(rows, weight="w", overrides=[*SMALL, "trainer.max_steps=60"], **WIDE)
+    first = model.sample(600).query("day == 0")["marker"]
+    assert (first > 12).mean() == pytest.approx(0.74, abs=0.07)
+
+
 def test_a_given_outcome_shapes_complete_samples(model):
     made, statics = model.sample(100, {"died": 1, "arm": "drug"}, statics_out=True)
     assert len(made) == 600 and made.notna().all(axis=None)
     assert statics.drop(columns="patient").drop_duplicates().to_numpy().tolist() == [["drug", 1]]
     assert made["marker"].mean() == pytest.approx(14, abs=0.8)
-    with pytest.raises(InputError, match="static attributes"):
-        model.sample(1, {"marker": 10})
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("wish", [14.5, "14:15", "15.9:16"], ids=["value", "range", "rare"])
+def test_a_given_reading_shapes_the_later_ones_and_the_outcome(model, wish, gaps):
+    made = model.sample(60, {"marker@0": wish, "pain@30:60": "bad"}, gaps=gaps)
+    ends = np.array(str(wish).split(":"), dtype=float)
+    first, later = made.query("day == 0"), made.query("day in (30, 60)")
+    assert len(first) == 60 and first["marker"].between(ends[0], ends[-1]).all()
+    assert len(later) == 120 and set(later["pain"]) == {"bad"} and first["pain"].nunique() == 3
+    assert later["marker"].mean() == pytest.approx(ends.mean(), abs=1)
+    assert first["died"].mean() > 0.7 and (len(made) < 300) == gaps
+
+
+def test_a_signal_with_no_time_is_given_at_every_step(model):
+    made = model.sample(20, {"marker": (None, 9.5), "dose": 0})
+    assert len(made) == 120 and made["marker"].max() <= 9.5 and not made["dose"].any()
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"marker@900": 10}, "The grid has 6 steps"),
+        ({"marker@noon": 10}, "comes a time"),
+        ({"arm@0": "drug"}, "no signal 'arm'"),
+        ({"markr": 10}, "no signal or attribute 'markr'"),
+        ({"marker": "11:", "marker@0": 10}, "leave it no value"),
+    ],
+)
+def test_a_condition_that_no_series_can_meet_is_refused(model, given, message):
+    with pytest.raises(InputError, match=message):
+        model.sample(1, given)
 
 
 def test_first_visits_give_a_forecast_and_the_chance_of_an_outcome(model):
@@ -194,11 +256,19 @@ def test_statics_that_do_not_fit_the_series_are_refused(events, change, message)
         riskdiff.fit(long, series=True, length=6, statics=change(events[1]), dry_run=True)
 
 
-def test_other_methods_take_attributes_or_say_that_they_cannot(visits):
-    xd = ["method=xd", "method.max_components=1", "method.iterations=1"]
-    assert list(riskdiff.fit(visits, overrides=xd, **WIDE).sample(2)) == list(visits)
-    with pytest.raises(InputError, match="no static attributes"):
-        riskdiff.fit(visits, overrides=["method=standard"], **WIDE)
+@pytest.mark.parametrize(
+    "options",
+    [
+        "method=xd method.max_components=1 method.iterations=1",
+        "method=standard trainer.max_steps=2 sampler.steps=2",
+    ],
+)
+def test_other_methods_take_attributes_and_given_readings(visits, options):
+    model = riskdiff.fit(
+        visits[["patient", "day", "marker", "died"]], overrides=options.split(), **WIDE
+    )
+    made = model.sample(2, {"marker@30": 12.5})
+    assert "died" in made and made.query("day == 30")["marker"].tolist() == [12.5, 12.5]
 
 
 def test_no_visit_comes_after_the_end_of_follow_up(visits):

@@ -6,17 +6,20 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from riskdiff.columns.outliers import spikes
 from riskdiff.methods.stage import Group, Stage
-from riskdiff.models import RecordModel
+from riskdiff.models import AutoregressiveModel
 from riskdiff.models.records.history import Past
+from riskdiff.models.records.logistics import LogisticMixture
+from riskdiff.models.records.ranked_columns import Cells
 from riskdiff.models.records.record_model import length_of
-from riskdiff.models.records.scores import Cells
 from riskdiff.networks.backbone import full_precision
 from riskdiff.observation import Batch
 from riskdiff.observation.kinds import Blunders, Limits, censored, nearest_gaussian
 from riskdiff.observation.likelihood import truncate
 
 READINGS_A_STEP, CELLS_A_STEP = 8_000, 60_000
-"""A step takes fewer records than `data.batch_size` if they would hold more than these."""
+USUAL_BATCH = 64
+"""A step takes half of a batch of this size, or fewer records if they would hold more than those.
+Of any other batch it takes the same share."""
 MOST_FITTED_CELLS = 10_000_000
 STEPS_A_RECORD, LEAST_STEPS, MOST_STEPS = 0.6, 400, 2000
 QUESTIONS = 4
@@ -28,9 +31,9 @@ class RecordStage(Stage):
 
     name = "records"
     stretches = True
-    records_a_step, records = 32, 1000
+    records_a_step, records, mean_weight = USUAL_BATCH // 2, 1000, 1.0
 
-    def __init__(self, model: RecordModel) -> None:
+    def __init__(self, model: AutoregressiveModel) -> None:
         self.model, self.layout, self.noise = model, model.layout, model.noise
 
     def groups(self) -> list[Group]:
@@ -42,6 +45,7 @@ class RecordStage(Stage):
     def prepare(self, rows: Batch) -> None:
         model, cells = self.model, self.layout.cells
         some = rows.take(torch.randperm(rows.rows)[: MOST_FITTED_CELLS // cells + 1])
+        weight, self.mean_weight = _weights(some), _weights(rows).mean().item()
         signals, attributes = model.parts(_spread_limits(some))
         signals = _without_spikes(signals, model.parts(some)[0])
         attributes = _with_length(attributes, signals)
@@ -50,23 +54,26 @@ class RecordStage(Stage):
         points = [[point[0] for point in column.points] for column in self.layout.tokens]
         for i, (column, values) in enumerate(zip(columns, [*points, []], strict=True)):
             read = column.take(~column.gaps)
-            model.scores.fit(i, read.x, read.risk == 0, torch.tensor(values))
-        model.attributes.components.fit(model.scores, model.signals)
+            weights = weight[(~column.gaps).nonzero()[:, 0]]
+            model.ranked.fit(i, read.x, read.risk == 0, torch.tensor(values), weights)
+        model.attributes.components.fit(model.ranked, model.signals)
         model.attributes.gap_logits.copy_(
             attributes.gaps.float().mean(dim=0).logit().clamp(-30, 30)
         )
         for network in (model.generator, model.smoother):
-            network.head.components.fit(model.scores, 0)
+            network.head.components.fit(model.ranked, 0)
         model.generator.pattern.fit(~signals.gaps, attributes.x[:, -1])
-        model.copula.fit(model.scores.view(*signals))
+        model.copula.fit(model.ranked.view(*signals))
 
         readings = (~signals.gaps).sum().item() / some.rows
         fitting = min(READINGS_A_STEP / readings, CELLS_A_STEP / cells)
-        self.records, self.records_a_step = rows.rows, int(min(max(fitting, 2), 32))
+        self.records, self.records_a_step = rows.rows, int(min(max(fitting, 2), USUAL_BATCH // 2))
 
     def loss(self, batch: Batch) -> Tensor:
         with full_precision(batch.x):  # A repeated value is finer than half precision resolves.
-            losses = self.losses(batch.take(slice(self.records_a_step)))
+            losses = self.losses(
+                batch.take(slice(-(-self.records_a_step * batch.rows // USUAL_BATCH)))
+            )
         prior = self.model.attributes.penalty() / (self.records * self.model.attributes.count)
         return sum(losses.values()) + prior
 
@@ -78,19 +85,27 @@ class RecordStage(Stage):
         return torch.stack(losses).mean()
 
     def losses(self, rows: Batch) -> dict[str, Tensor]:
-        model, scores = self.model, self.model.scores
+        model, ranked = self.model, self.model.ranked
         signals, attributes = model.parts(rows)
         places = (~signals.gaps).nonzero()
         count = max(len(places), 1)
+        weight = _weights(rows) / self.mean_weight
         at = places[torch.randperm(len(places))[: 2 * READINGS_A_STEP].sort().values].unbind(1)
+
+        def mean_loss(mixture: LogisticMixture, signals: Batch) -> Tensor:
+            return -(weight[at[0]] * ranked.log_likelihood(mixture, signals.take(at), at[2])).mean()
 
         shown = self._thinned(signals)
         past, stated = model.smoother.earlier(shown), model.view(attributes)
         some = stated.only(_shown(stated.seen, none=0.3, every=0.4))
-        law, _ = model.smoother(model.smoother.read(shown, past, model.attributes.embed(some)), at)
+        mixture, _ = model.smoother(
+            model.smoother.read(shown, past, model.attributes.embed(some)), at
+        )
         losses = {
-            "smoother": -scores.log_likelihood(law, signals.take(at), at[2]).mean(),
-            "attributes": self._attribute_loss(_with_length(attributes, signals), shown, past),
+            "smoother": mean_loss(mixture, signals),
+            "attributes": self._attribute_loss(
+                _with_length(attributes, signals), shown, past, weight
+            ),
         }
 
         # The generator writes clean readings, so it learns from draws of the noisy ones.
@@ -99,29 +114,31 @@ class RecordStage(Stage):
                 signals, attributes = model.parts(rows.fixed(noisy, model.complete(rows, False)))
         attributes = _with_length(attributes, signals)
         given = model.attributes.embed(model.view(attributes), attributes.gaps)
-        surprise, law = model.generator(scores.view(*signals), given, attributes.x[:, -1], at)
-        losses["pattern"] = surprise.sum() / count
-        losses["generator"] = -scores.log_likelihood(law, signals.take(at), at[2]).mean()
+        pattern_loss, mixture = model.generator(
+            ranked.view(*signals), given, attributes.x[:, -1], at
+        )
+        losses["pattern"] = (weight * pattern_loss).sum() / count
+        losses["generator"] = mean_loss(mixture, signals)
         return losses
 
-    def _attribute_loss(self, attributes: Batch, signals: Cells, past: Past) -> Tensor:
+    def _attribute_loss(
+        self, attributes: Batch, signals: Cells, past: Past, weight: Tensor
+    ) -> Tensor:
         """Ask with no readings, with the whole record and its length, and with its first visits.
 
         All visits count alike, so a record that stops early is not taken for one that has ended.
         """
         model, third = self.model, QUESTIONS * attributes.rows
-        each_row = torch.arange(third, device=self.model.device) % attributes.rows
-        later = torch.linspace(1, 4, model.steps, device=self.model.device)
+        each_row = torch.arange(third, device=model.device) % attributes.rows
+        later = torch.linspace(1, 4, model.steps, device=model.device)
         visit = torch.multinomial((signals.seen.any(dim=2) * later + 1e-9).flatten(), third, True)
         row = torch.cat([each_row, each_row, visit // model.steps])
         steps = torch.cat([0 * visit, length_of(signals.seen)[each_row], visit % model.steps + 1])
         asked, kind = (
             attributes.take(row),
-            torch.arange(len(row), device=self.model.device) // third,
+            torch.arange(len(row), device=model.device) // third,
         )
-        is_length = (
-            torch.arange(asked.x.shape[1], device=self.model.device) == self.layout.attributes
-        )
+        is_length = torch.arange(asked.x.shape[1], device=model.device) == self.layout.attributes
         whole, begun = kind[:, None] == 1, kind[:, None] == 2
         shown = _shown(asked.gaps, none=0.15, every=0) | whole & _shown(asked.gaps, 0, 0)
         shown = torch.where(is_length, whole, shown)
@@ -129,13 +146,14 @@ class RecordStage(Stage):
             model.view(asked).only(shown), asked.gaps & shown & ~begun
         )
         at = (~shown & ~(begun & is_length)).nonzero(as_tuple=True)
-        law, gap = model.attributes(embedded, model.evidence(past, row, steps), at)
+        mixture, gap = model.attributes(embedded, model.evidence(past, row, steps), at)
         known, each = ~asked.gaps[at], asked.take(at)
-        logs = model.scores.log_likelihood(
-            law.take(known), each.take(known), at[1][known] + model.signals
+        logs = model.ranked.log_likelihood(
+            mixture.take(known), each.take(known), at[1][known] + model.signals
         )
-        gaps = binary_cross_entropy_with_logits(gap, (~known).float(), reduction="sum")
-        return (gaps - logs.sum()) / len(gap)
+        weight = weight[row[at[0]]]
+        gaps = binary_cross_entropy_with_logits(gap, (~known).float(), weight, reduction="sum")
+        return (gaps - (weight[known] * logs).sum()) / len(gap)
 
     def _thinned(self, signals: Batch) -> Cells:
         """Practise what `denoise` meets: gaps of each shape, an unknown future, and error bars."""
@@ -156,7 +174,11 @@ class RecordStage(Stage):
         added = sometimes(0.1, 1) * torch.rand(records, 1, count, device=device) * numbers
         added = added * (risk == 0) * (torch.rand_like(x) > sometimes(0.5, 1))
         x = x + added * self.noise.sample(x.shape).to(x)
-        return self.model.scores.view(x, (risk + added).masked_fill(hidden, torch.inf))
+        return self.model.ranked.view(x, (risk + added).masked_fill(hidden, torch.inf))
+
+
+def _weights(rows: Batch) -> Tensor:
+    return torch.ones_like(rows.x[:, 0]) if rows.weight is None else rows.weight
 
 
 def _shown(like: Tensor, none: float, every: float) -> Tensor:

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, silu
 
 from riskdiff.models.records.head import FREE, MOST_LEVELS, Components
-from riskdiff.models.records.law import Law
-from riskdiff.models.records.scores import Cells
+from riskdiff.models.records.logistics import LogisticMixture
+from riskdiff.models.records.ranked_columns import Cells
 from riskdiff.networks.backbone import zeroed
 from riskdiff.observation.tokens import Tokens
 
@@ -55,15 +55,15 @@ class Attributes(nn.Module):
 
     def forward(
         self, shown: Tensor, evidence: Tensor, at: tuple[Tensor, ...]
-    ) -> tuple[Law, Tensor]:
-        """Return the laws of the cells `at`, and the logits of their being empty."""
+    ) -> tuple[LogisticMixture, Tensor]:
+        """Return the distributions of the cells `at`, and the logits of their being empty."""
         hidden = silu(self.read(shown) + self.weigh(evidence))
         hidden = hidden + silu(self.middle(dropout(hidden, 0.1, self.training)))
         out = self.out(hidden).unflatten(1, (self.count, -1))[at]
         logit, centre, log_scale, shift, gap = out.split(self.parts, dim=1)
         shift = shift + self.slopes(torch.cat([shown, evidence], dim=1))[at][:, None]
-        law = self.components(at[1], logit, centre + shift, log_scale)
-        normalised = law._replace(log_weight=law.log_weight.log_softmax(dim=1))
+        mixture = self.components(at[1], logit, centre + shift, log_scale)
+        normalised = mixture._replace(log_weight=mixture.log_weight.log_softmax(dim=1))
         return normalised, gap[:, 0] + self.gap_logits[at[1]]
 
     def penalty(self) -> Tensor:

@@ -1,15 +1,15 @@
-"""How the unknown cells of a record vary together, once each has its own law."""
+"""How the unknown cells of a record vary together, once each has its own distribution."""
 
 import torch
 from torch import Tensor, nn
 
-from riskdiff.models.records.scores import Cells
+from riskdiff.models.records.ranked_columns import Cells
 
 SPANS = (1e-3, 1 / 16, 1 / 3, 20.0)
 """How long each part of a signal remembers, as a share of the window: from noise to a level."""
 FAST = 2
 """The first so many parts are tied across signals as changes are, and the rest as means are."""
-DOUBT = 20
+HALVING_PAIRS = 20
 """A correlation over so many pairs is halved."""
 
 
@@ -98,5 +98,7 @@ def _root(values: Tensor, known: Tensor) -> Tensor:
     known = known.float()
     squares, pairs = values.square().T @ known, known.T @ known
     correlations = values.T @ values / (squares * squares.T).sqrt().clamp(min=1e-12)
-    variances, axes = torch.linalg.eigh((correlations * pairs / (pairs + DOUBT)).fill_diagonal_(1))
+    variances, axes = torch.linalg.eigh(
+        (correlations * pairs / (pairs + HALVING_PAIRS)).fill_diagonal_(1)
+    )
     return nn.functional.normalize(axes * variances.clamp(min=1e-3).sqrt(), dim=1)

@@ -1,19 +1,22 @@
 """Writes a record a step at a time: what is measured in the step, and then each reading."""
 
+import warnings
 from collections.abc import Sequence
+from operator import itemgetter
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, pad, silu
 
 from riskdiff.models.records.head import Context, Head, at_steps, repeated
-from riskdiff.models.records.history import ANCHORS, FEATURES, History, Past, news
-from riskdiff.models.records.law import POINT_SCALE, Law
-from riskdiff.models.records.scores import Cells, Scores
+from riskdiff.models.records.history import ANCHORS, FEATURES, History, Past, State, innovations
+from riskdiff.models.records.logistics import POINT_SCALE, LogisticMixture
+from riskdiff.models.records.ranked_columns import Cells, RankedColumns
 from riskdiff.networks.backbone import mixed_precision, zeroed
 from riskdiff.observation import Batch
 from riskdiff.observation.tokens import Tokens
 
+PARTICLES = 32
 PANEL_GAIN = 8.0
 """Tests that are ordered together need large weights, which this lets the optimiser reach."""
 
@@ -21,10 +24,12 @@ PANEL_GAIN = 8.0
 class Generator(nn.Module):
     """p(record | attributes, length) as a product over steps, and over the signals in a step."""
 
-    def __init__(self, columns: Sequence[Tokens], steps: int, attributes: int, width: int) -> None:
+    def __init__(
+        self, columns: Sequence[Tokens], steps: int, attributes: int, width: int, memory: nn.Module
+    ) -> None:
         super().__init__()
         self.signals, self.steps, self.width = len(columns), steps, width
-        self.history = History(self.signals, width)
+        self.history = History(self.signals, memory)
         self.context = Context(self.history.size, attributes, steps, 3 * width // 2, 2 * width)
         self.pattern = Pattern(self.signals, width)
         self.measured = nn.Linear(self.signals, width, bias=False)
@@ -34,47 +39,80 @@ class Generator(nn.Module):
 
     def forward(
         self, cells: Cells, attributes: Tensor, length: Tensor, at: tuple[Tensor, ...]
-    ) -> tuple[Tensor, Law]:
-        """Return −ln p of each record's pattern, and the laws of the readings `at`."""
+    ) -> tuple[Tensor, LogisticMixture]:
+        """Return −ln p of each record's pattern, and the distributions of the readings `at`."""
         past = self.history(cells).at(slice(None), slice(-1))
         step = torch.arange(self.steps, device=length.device)
         left = length[:, None] - 1 - step
         context = self.context(past.summary, attributes[:, None], step, left)
         for_pattern, for_values = context.chunk(2, dim=-1)
-        surprise = self.pattern.surprise(for_pattern, past.own, cells.seen, left)
+        pattern_loss = self.pattern.negative_log_likelihood(for_pattern, past.own, cells.seen, left)
         for_values = for_values + self.measured(cells.seen.float()).to(for_values)
-        now = at_steps(news(cells, past.own[..., 0]), *at[:2])
-        return surprise, self._law(at_steps(for_values, *at[:2]), attributes, past, now, at)
+        now = at_steps(innovations(cells, past.own[..., 0]), *at[:2])
+        return pattern_loss, self._predict(at_steps(for_values, *at[:2]), attributes, past, now, at)
 
-    def draw(self, scores: Scores, attributes: Tensor, length: Tensor) -> Batch:
-        """Return readings and gaps, as (records, steps, signals)."""
+    def draw(
+        self, ranked: RankedColumns, attributes: Tensor, length: Tensor, given: Batch | None = None
+    ) -> tuple[Batch, Tensor]:
+        """Return readings and gaps, as (records, steps, signals), and whose attributes each has.
+
+        To meet `given` readings, (steps, signals), this is a particle filter. Each `PARTICLES`
+        records compete at every such step by how likely they make it, and one of them is returned.
+        """
         x = attributes.new_zeros(len(length), self.steps, self.signals)
         seen, state = torch.zeros_like(x, dtype=torch.bool), self.history.start(len(x), x.device)
+        asked = seen.new_zeros(x.shape[1:]) if given is None else ~given.gaps
+        stops = asked.any(dim=1).nonzero()[:, 0].tolist()
+        origin = torch.arange(len(x), device=x.device)
+        length = length.clamp(min=stops[-1] + 1) if stops else length
         for step in range(int(length.max())):
-            past, left = self.history.past(state, step), length - 1 - step
-            context = self.context(past.summary, attributes, torch.tensor(step).to(x.device), left)
-            for_pattern, for_values = context.chunk(2, dim=-1)
-            seen[:, step] = read = self.pattern.draw(for_pattern, past.own, left)
-            now = Cells(read, x[:, step], torch.zeros_like(x[:, 0]), torch.zeros_like(x[:, 0]))
-            for_values = for_values + self.measured(read.float()).to(for_values)
-            # Each round draws the next reading of every record that has one more in this step.
-            turn = read.cumsum(dim=1) * read
-            for number in range(1, int(turn.max()) + 1):
-                at = row, column = (turn == number).nonzero(as_tuple=True)
-                law = self._law(
-                    for_values[row], attributes, past, news(now, past.own[..., 0])[row], at
-                )
-                z = law.sample()
-                originals = past.last[at][:, None]
-                copies = law.centre[:, -1:] + 0 * originals
-                now.x[at] = repeated(z, scores.value(z, column), copies, originals)
-                now.z[at] = scores.score(now.x[at], column)
+            wanted = None if given is None or step not in stops else given.map(itemgetter(step))
+            now, log_weight = self._draw_step(ranked, state, attributes, length, step, wanted)
+            x[:, step], seen[:, step] = now.x, now.seen
             state = self.history.advance(state, now, step)
-        return Batch.exact(x).hidden(~seen)
+            if wanted is not None:
+                kept = _resampled(log_weight, 1 if step == stops[-1] else PARTICLES)
+                x, seen, attributes, length = x[kept], seen[kept], attributes[kept], length[kept]
+                state, origin = state.take(kept), origin[kept]
+        return Batch.exact(x).hidden(~seen), origin
 
-    def _law(
+    def _draw_step(
+        self,
+        ranked: RankedColumns,
+        state: State,
+        attributes: Tensor,
+        length: Tensor,
+        step: int,
+        given: Batch | None,
+    ) -> tuple[Cells, Tensor]:
+        """Return the step's readings, and each record's log-likelihood of those that are given."""
+        past, left = self.history.past(state, step), length - 1 - step
+        context = self.context(past.summary, attributes, torch.tensor(step).to(left.device), left)
+        for_pattern, for_values = context.chunk(2, dim=-1)
+        read = self.pattern.draw(
+            for_pattern, past.own, left, None if given is None else ~given.gaps
+        )
+        now = Cells(read, *attributes.new_zeros(3, *read.shape))
+        for_values = for_values + self.measured(read.float()).to(for_values)
+        # Each round draws the next reading of every record that has one more in this step.
+        turn, log_weight = read.cumsum(dim=1) * read, torch.zeros_like(now.x[:, 0])
+        for number in range(1, int(turn.max()) + 1):
+            at = row, column = (turn == number).nonzero(as_tuple=True)
+            so_far = innovations(now, past.own[..., 0])[row]
+            mixture = self._predict(for_values[row], attributes, past, so_far, at)
+            z, originals = mixture.sample(), past.last[at][:, None]
+            copies = mixture.centre[:, -1:] + 0 * originals
+            x = repeated(z, ranked.value(z, column), copies, originals)
+            if given is not None and (fixed := ~given.gaps[column]).any():
+                each = mixture.take(fixed), given.take(column[fixed]), column[fixed]
+                log_weight[row[fixed]] += ranked.log_likelihood(*each)
+                x[fixed] = ranked.posterior(*each, torch.rand_like(x[fixed]))
+            now.x[at], now.z[at] = x, ranked.score(x, column)
+        return now, log_weight
+
+    def _predict(
         self, context: Tensor, attributes: Tensor, past: Past, now: Tensor, at: tuple[Tensor, ...]
-    ) -> Law:
+    ) -> LogisticMixture:
         own, column = past.own[at], at[-1]
         earlier = torch.arange(self.signals, device=now.device).repeat(3) < column[:, None]
         copies = own[:, :1] + 0 * past.last[at][:, None]
@@ -82,9 +120,11 @@ class Generator(nn.Module):
         level, drift = at_steps(effects, at[0], column).split(1, dim=1)
         first = own[:, ANCHORS, None] == 0
         anchors = torch.cat([own[:, :ANCHORS], level], dim=1)
-        law = self.head(column, context, torch.cat([own, level], 1), now * earlier, anchors, copies)
+        mixture = self.head(
+            column, context, torch.cat([own, level], 1), now * earlier, anchors, copies
+        )
         shift = torch.where(first, level, 0.2 * drift)
-        return law._replace(centre=law.centre + shift * (law.scale > POINT_SCALE))
+        return mixture._replace(centre=mixture.centre + shift * (mixture.scale > POINT_SCALE))
 
 
 class Pattern(nn.Module):
@@ -106,7 +146,9 @@ class Pattern(nn.Module):
         rates = torch.cat([(visits / length.sum())[None], seen.sum(dim=(0, 1)) / visits])
         self.direct.bias.data.copy_(rates.logit(eps=1e-5))
 
-    def surprise(self, context: Tensor, own: Tensor, seen: Tensor, left: Tensor) -> Tensor:
+    def negative_log_likelihood(
+        self, context: Tensor, own: Tensor, seen: Tensor, left: Tensor
+    ) -> Tensor:
         visit = seen.any(dim=2, keepdim=True)
         flags, (read, write, panel) = torch.cat([visit, seen], dim=2).float(), self._ordered()
         with mixed_precision(flags):
@@ -115,8 +157,10 @@ class Pattern(nn.Module):
         each = binary_cross_entropy_with_logits(logits, flags, reduction="none")
         return (each * torch.cat([left[..., None] > 0, visit.expand_as(seen)], dim=2)).sum((1, 2))
 
-    def draw(self, context: Tensor, own: Tensor, left: Tensor) -> Tensor:
-        """A record's last step is a visit, and a visit has a reading."""
+    def draw(
+        self, context: Tensor, own: Tensor, left: Tensor, asked: Tensor | None = None
+    ) -> Tensor:
+        """A record's last step is a visit, and a visit has a reading. `asked` signals are read."""
         (read, write, panel), context = self._ordered(), context.float()
         logits, hidden = self._base(context, own), self.hidden(context)
         flags = torch.zeros_like(logits)
@@ -124,6 +168,8 @@ class Pattern(nn.Module):
             logit = logits[:, i] + flags @ panel[:, i] + silu(hidden) @ write[:, i]
             flag = torch.rand_like(logit) < logit.sigmoid()
             flags[:, i] = flag & (flags[:, 0] > 0) if i else (flag & (left > 0)) | (left == 0)
+            if asked is not None and (i == 0 or asked[i - 1]):
+                flags[:, i] = 1
             hidden = hidden.addr(flags[:, i], read[i])
         empty = (flags.sum(dim=1) == 1).nonzero()[:, 0]
         flags[empty, 1 + logits[empty, 1:].argmax(dim=1)] = 1
@@ -140,3 +186,16 @@ class Pattern(nn.Module):
         turn = torch.arange(units, device=self.read.device) * flags // units
         read, write = self.read * (flag[:, None] < turn), self.write * (turn[:, None] <= flag)
         return read, write, PANEL_GAIN * self.panel.triu(diagonal=1)
+
+
+def _resampled(log_weight: Tensor, count: int) -> Tensor:
+    """Draw so many of each group of particles."""
+    weights = log_weight.view(-1, PARTICLES).softmax(dim=1)
+    if weights.square().sum(dim=1).mean() > 0.6:
+        warnings.warn(
+            "The model finds the given readings rare. The samples have them, but their attributes "
+            "and earlier readings are more like those of usual series than they should be.",
+            stacklevel=1,
+        )
+    firsts = torch.arange(0, len(log_weight), PARTICLES, device=weights.device)
+    return (firsts[:, None] + weights.multinomial(count, replacement=True)).flatten()

@@ -1,4 +1,4 @@
-"""From what is known around a cell to the law of its score."""
+"""From what is known around a cell to the distribution of its score."""
 
 from collections.abc import Sequence
 
@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout, embedding, pad, silu
 
-from riskdiff.models.records.law import POINT_SCALE, Law
-from riskdiff.models.records.scores import Scores
+from riskdiff.models.records.logistics import POINT_SCALE, LogisticMixture
+from riskdiff.models.records.ranked_columns import RankedColumns
 from riskdiff.networks.backbone import full_precision, mixed_precision, zeroed
 from riskdiff.observation.tokens import Tokens
 
 FREE = 4
-"""The components of a number's law."""
+"""The components of a number's distribution."""
 MOST_LEVELS = 64
 """A category of no more levels has a component for each. One of more is treated as a number."""
 NEVER = -1e4
@@ -20,37 +20,43 @@ DROPOUT = 0.1
 
 
 class Components(nn.Module):
-    """Turns a network's outputs into a law, with free components or with one on each level."""
+    """Turns a network's outputs into a mixture, of free components or of one on each level."""
 
     levels: Tensor
     start: Tensor
 
     def __init__(self, columns: Sequence[Tokens | None]) -> None:
         super().__init__()
-        self.counts = [
-            len(c.points) if c and not c.is_number and 2 < len(c.points) <= MOST_LEVELS else 0
+        self.points = [
+            [point[0] for point in c.points]
+            if c and not c.is_number and 2 < len(c.points) <= MOST_LEVELS
+            else []
             for c in columns
         ]
-        self.size = max(FREE, *self.counts)
+        self.size = max(FREE, *map(len, self.points))
         self.register_buffer("levels", torch.full((len(columns), self.size), torch.nan))
         start = torch.where(torch.arange(self.size) < FREE, 0.0, NEVER)
         self.register_buffer("start", start.repeat(len(columns), 1))
 
-    def fit(self, scores: Scores, first: int) -> None:
-        for i, count in enumerate(self.counts):
-            if count:
-                column = torch.full((count,), first + i, device=self.levels.device)
-                self.levels[i, :count] = scores.score(scores.values[first + i].unique(), column)
+    def fit(self, ranked: RankedColumns, first: int) -> None:
+        for i, points in enumerate(self.points):
+            if count := len(points):
+                x = torch.tensor(points, device=self.levels.device).sort().values
+                column = torch.full_like(x, first + i, dtype=torch.long)
+                low, high = map(torch.special.ndtr, ranked.ends(x, column))
+                self.levels[i, :count] = ranked.score(x, column)
                 self.start[i] = NEVER
-                self.start[i, :count] = scores.shares[first + i].diff()[: 2 * count : 2].log()
+                self.start[i, :count] = (high - low).clamp(min=1e-6).log()
 
-    def forward(self, column: Tensor, logit: Tensor, centre: Tensor, log_scale: Tensor) -> Law:
+    def forward(
+        self, column: Tensor, logit: Tensor, centre: Tensor, log_scale: Tensor
+    ) -> LogisticMixture:
         """The weights are not yet normalised."""
         levels, unused = self.levels[column], (0, self.size - FREE)
         free = levels.isnan()
         centre = pad(centre, unused).where(free, levels)
         scale = pad(log_scale, unused).clamp(-7, 1).exp().where(free, POINT_SCALE)
-        return Law(logit + self.start[column], centre, scale)
+        return LogisticMixture(logit + self.start[column], centre, scale)
 
 
 class Head(nn.Module):
@@ -88,20 +94,20 @@ class Head(nn.Module):
         now: Tensor,
         anchors: Tensor,
         copies: Tensor,
-    ) -> Law:
-        """`now` holds the other signals' news in the cell's step. A copy is a score, or NaN."""
+    ) -> LogisticMixture:
+        """`now` holds the step's other innovations. A copy is a score, or NaN."""
         with full_precision(own):
             out = self.out(self._hidden(column, context, own, now)) + embedding(column, self.bias)
         logit, copy, offset, log_scale, gates = out.split(self.parts, dim=1)
         regression = 0.3 * (embedding(column, self.slopes) * now).sum(dim=1, keepdim=True)
         anchors = torch.cat([anchors, regression], dim=1)
         centre = offset + (gates.unflatten(1, (FREE, -1)) * anchors[:, None]).sum(dim=2)
-        law = self.components(column, logit, centre, log_scale)
-        logit = torch.cat([law.log_weight, copy.masked_fill(copies.isnan(), NEVER)], dim=1)
-        return Law(
+        mixture = self.components(column, logit, centre, log_scale)
+        logit = torch.cat([mixture.log_weight, copy.masked_fill(copies.isnan(), NEVER)], dim=1)
+        return LogisticMixture(
             logit.log_softmax(dim=1),
-            torch.cat([law.centre, copies.nan_to_num()], dim=1),
-            torch.cat([law.scale, torch.full_like(copies, POINT_SCALE)], dim=1),
+            torch.cat([mixture.centre, copies.nan_to_num()], dim=1),
+            torch.cat([mixture.scale, torch.full_like(copies, POINT_SCALE)], dim=1),
         )
 
     def _hidden(self, column: Tensor, context: Tensor, own: Tensor, now: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from riskdiff.models.records.scores import Cells
+from riskdiff.models.records.ranked_columns import Cells
 from riskdiff.networks.backbone import mixed_precision
 
 FEATURES = 12
@@ -31,40 +31,49 @@ class Past(NamedTuple):
         return self.own[..., ANCHORS] > 0
 
 
-class History(nn.Module):
-    """Running statistics of each signal, and an LSTM over them all."""
+class State(NamedTuple):
+    running: Tensor
+    hidden: Tensor
+    memory: list[Tensor] | None
 
-    def __init__(self, signals: int, width: int) -> None:
+    def take(self, rows: Tensor) -> "State":
+        memory = self.memory and [part[rows] for part in self.memory]
+        return State(self.running[:, rows], self.hidden[rows], memory)
+
+
+class History(nn.Module):
+    """Running statistics of each signal, and a network over them all: one of `networks.causal`."""
+
+    def __init__(self, signals: int, memory: Any) -> None:
         super().__init__()
-        self.signals, self.size = signals, width + 4 * signals
-        self.lstm = nn.LSTM(3 * signals, width, batch_first=True)
+        self.signals, self.memory, self.size = signals, memory, memory.size + 4 * signals
 
     def forward(self, cells: Cells) -> Past:
         """From (records, steps, signals) to the past of each step, and of one more."""
-        states = [self.start(len(cells.z), cells.z.device)[0]]
+        states = [self.start(len(cells.z), cells.z.device).running]
         for step, now in enumerate(zip(*(field.unbind(1) for field in cells), strict=True)):
             states.append(_updated(states[-1], Cells(*now), step))
         running = torch.stack(states, dim=2)
         with mixed_precision(running):
-            hidden = self.lstm(news(cells, running[0, :, :-1]))[0].float()
+            hidden = self.memory(innovations(cells, running[0, :, :-1]))[0].float()
         steps = torch.arange(len(states), device=hidden.device)[:, None]
         return _past(running, nn.functional.pad(hidden, (0, 0, 1, 0)), steps)
 
-    def start(self, records: int, device: torch.device) -> tuple[Tensor, Any]:
-        hidden = torch.zeros(1, records, self.lstm.hidden_size, device=device)
-        return torch.zeros(10, records, self.signals, device=device), (hidden, hidden)
+    def start(self, records: int, device: torch.device) -> State:
+        running = torch.zeros(10, records, self.signals, device=device)
+        return State(running, running.new_zeros(records, self.memory.size), None)
 
-    def past(self, state: tuple[Tensor, Any], step: int) -> Past:
+    def past(self, state: State, step: int) -> Past:
         """With `start` and `advance`, this does the work of `forward` a step at a time."""
-        return _past(state[0], state[1][0][0], step)
+        return _past(state.running, state.hidden, step)
 
-    def advance(self, state: tuple[Tensor, Any], now: Cells, step: int) -> tuple[Tensor, Any]:
-        _, memory = self.lstm(news(now, state[0][0])[:, None], state[1])
-        return _updated(state[0], now, step), memory
+    def advance(self, state: State, now: Cells, step: int) -> State:
+        hidden, memory = self.memory(innovations(now, state.running[0])[:, None], state.memory)
+        return State(_updated(state.running, now, step), hidden[:, 0].float(), memory)
 
 
-def news(cells: Cells, expected: Tensor) -> Tensor:
-    """Return what is read in a step, its score and its surprise, each for all the signals."""
+def innovations(cells: Cells, expected: Tensor) -> Tensor:
+    """Return what is read in a step, its score and its change from the `expected` one."""
     return torch.cat([cells.seen, cells.z, (cells.z - expected) * cells.seen], dim=-1)
 
 

@@ -1,6 +1,7 @@
 """The parts of a record's model, and how they draw new records and complete given ones."""
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import torch
@@ -14,29 +15,33 @@ from riskdiff.models.cascade import limited
 from riskdiff.models.generative import GenerativeModel, Marginal
 from riskdiff.models.records.attributes import Attributes
 from riskdiff.models.records.copula import Copula
-from riskdiff.models.records.generator import Generator
+from riskdiff.models.records.generator import PARTICLES, Generator
 from riskdiff.models.records.head import repeated
 from riskdiff.models.records.history import Past
-from riskdiff.models.records.law import Law
-from riskdiff.models.records.scores import Cells, Scores
+from riskdiff.models.records.logistics import LogisticMixture
+from riskdiff.models.records.ranked_columns import Cells, RankedColumns
 from riskdiff.models.records.smoother import Smoother, Surroundings
+from riskdiff.networks.causal import memory_of
 from riskdiff.observation import Observation
 from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.noise import Noise
 
-CELLS_AT_ONCE = 200_000
+CELLS_AT_ONCE, PARTICLE_CELLS = 200_000, 3_000_000
 PREDICTED_AT_ONCE = 4096
 """More would leave the CPU's cache."""
 
 
-class RecordModel(GenerativeModel):
+class AutoregressiveModel(GenerativeModel):
     """A new record gets its attributes and length, and then its readings in the order of time.
 
-    That is a record as it would be measured. Its gaps are filled as those of a real one are.
+    That is a record as it would be measured. Its gaps are filled as those of a real one are. This
+    is no diffusion, so it has no use for the SDE or a sampler.
     """
 
     takes_conditions = stratifies_errors = True
     strata, cells_at_once = 16, 1_500_000
+    least_pool = 256
+    """Outcomes are revised among at least so many records, however few are asked for."""
 
     def __init__(
         self, layout: Layout, sde: SDE, noise: Noise, width: int | None = None, backbone: Any = None
@@ -45,13 +50,22 @@ class RecordModel(GenerativeModel):
         self.signals, self.steps = layout.shape
         self.sizes["width"] = width = width or (64 if self.signals <= 16 else 128)
         signals, attributes = layout.tokens[: self.signals], layout.tokens[self.signals :]
-        most_points = max(len(column.points) for column in layout.tokens)
-        self.scores = Scores(len(layout.tokens) + 1, most_points, noise)
-        self.attributes = Attributes(attributes, 3 * width // 4 + 4 * self.signals + 2)
-        self.generator = Generator(signals, self.steps, self.attributes.size, width)
-        self.smoother = Smoother(signals, self.steps, self.attributes.size, width)
+        self.ranked = self.make_ranked()
+        first, *others = self.make_memories(backbone, width)
+        self.attributes = Attributes(attributes, others[0].size + 4 * self.signals + 2)
+        self.generator = Generator(signals, self.steps, self.attributes.size, width, first)
+        self.smoother = Smoother(signals, self.steps, self.attributes.size, width, others)
         self.copula = Copula(self.signals, self.steps)
         self.outcomes = [i for i, column in enumerate(attributes) if 2 <= len(column.points) <= 3]
+
+    def make_ranked(self) -> RankedColumns:
+        return RankedColumns(len(self.layout.tokens) + 1, self.noise)
+
+    def make_memories(self, backbone: Any, width: int) -> list[Any]:
+        """The generator's, and the smoother's for earlier and for later steps."""
+        memories = [memory_of(backbone, 3 * self.signals) for _ in range(3)]
+        self.sizes["backbone"] = memories[0].sizes
+        return memories
 
     def parts(self, rows: Batch) -> tuple[Batch, Batch]:
         """Return the signals as (records, steps, signals), and the attributes with no length."""
@@ -64,7 +78,7 @@ class RecordModel(GenerativeModel):
         return signals, attributes.hidden(is_length)
 
     def view(self, attributes: Batch) -> Cells:
-        return self.scores.view(*attributes, first=self.signals)
+        return self.ranked.view(*attributes, first=self.signals)
 
     def evidence(self, past: Past, row: Tensor, steps: Tensor) -> Tensor:
         """What the first so many steps say. Whether the record goes on is no part of it."""
@@ -87,13 +101,19 @@ class RecordModel(GenerativeModel):
 
     @torch.no_grad()
     def sample_measured(self, evidence: Batch, bounds: Bounds | None = None) -> Batch:
-        rows = evidence if bounds is None else limited(evidence, bounds)
-        return self._generate(rows.to(self.device)).to(torch.device("cpu"))
+        """Any readings in the evidence must be the same in every row, as a condition's are."""
+        rows = (evidence if bounds is None else limited(evidence, bounds)).to(self.device)
+        given = self.parts(rows)[0].map(lambda field: field[0])
+        if given.gaps.all():
+            return self._generate(rows).to("cpu")
+        parts = rows.chunks(PARTICLE_CELLS // (PARTICLES * self.layout.cells) + 1)
+        made = (self._joined(*self._new_records(part.repeat(PARTICLES), given)) for part in parts)
+        return reduce(Batch.join, made).to("cpu")
 
     def complete(self, rows: Batch, gaps_too: bool = True) -> Tensor:
         """Draw the noisy cells and the gaps: the attributes first, and the signals given those."""
         signals, attributes = self.parts(rows)
-        cells = self.scores.view(*signals)
+        cells = self.ranked.view(*signals)
         past = self.smoother.earlier(cells)
         attributes = self._draw_attributes(attributes, self._all_evidence(cells, past), False)
         around = self.smoother.read(cells, past, self.attributes.embed(self.view(attributes)))
@@ -103,7 +123,7 @@ class RecordModel(GenerativeModel):
     @torch.no_grad()
     def sample_strata(self, evidence: Batch) -> Tensor:
         signals, attributes = self.parts(evidence.to(self.device))
-        cells, shown = self.scores.view(*signals), self.view(attributes)
+        cells, shown = self.ranked.view(*signals), self.view(attributes)
         past, stratum = self.smoother.earlier(cells), torch.arange(self.strata, device=self.device)
         around = self.smoother.read(cells, past, self.attributes.embed(shown))
         shares = (stratum.view(-1, 1, 1, 1) + torch.rand_like(signals.x)) / self.strata
@@ -113,9 +133,11 @@ class RecordModel(GenerativeModel):
             row = (attributes.risk[:, i] > 0).nonzero()[:, 0]
             others = torch.arange(self.attributes.count, device=self.device) != i
             at = row.repeat(self.strata), (0 * row + i).repeat(self.strata)
-            law, _ = self.attributes(self.attributes.embed(shown.only(others)), readings, at)
+            mixture, _ = self.attributes(self.attributes.embed(shown.only(others)), readings, at)
             share = (stratum.repeat_interleave(len(row)) + 0.5) / self.strata
-            own[:, row, i] = self._attribute(law, attributes, at, share).view(self.strata, len(row))
+            own[:, row, i] = self._attribute(mixture, attributes, at, share).view(
+                self.strata, len(row)
+            )
         return torch.cat([x.mT.flatten(2), own[..., :-1]], dim=2).flatten(0, 1).cpu()
 
     @torch.no_grad()
@@ -125,21 +147,21 @@ class RecordModel(GenerativeModel):
         if not (columns := [(i, column) for i, column in columns if column.points]):
             return
         rows, size = evidence.to(self.device), CELLS_AT_ONCE // self.layout.cells + 1
-        views = (self.scores.view(*self.parts(part)[0]) for part in rows.chunks(size))
+        views = (self.ranked.view(*self.parts(part)[0]) for part in rows.chunks(size))
         readings = torch.cat([self._all_evidence(v, self.smoother.earlier(v)) for v in views])
         attributes, row = self.parts(rows)[1], torch.arange(rows.rows, device=self.device)
         shown = self.attributes.embed(self.view(attributes))
         for i, column in columns:
-            if ((attributes.risk[:, i] == 0) | attributes.gaps[:, i]).all():
-                points = torch.tensor(column.points, device=self.device)
-                law, _ = self.attributes(shown, readings, (row, 0 * row + i))
-                ends = self.scores.interval(points.T, row[:1, None] + self.signals + i)
-                chances = law.log_mass(*ends).softmax(dim=1)
-                yield Marginal(column.cell, points.T.cpu(), points.T.cpu(), chances.cpu())
+            points = torch.tensor(column.points, device=self.device)
+            mixture, _ = self.attributes(shown, readings, (row, 0 * row + i))
+            ends = self.ranked.interval(points.T, row[:1, None] + self.signals + i)
+            is_plain = (attributes.risk[:, i] == 0) | attributes.gaps[:, i]
+            chances = mixture.log_mass(*ends).softmax(dim=1) * is_plain[:, None]
+            yield Marginal(column.cell, points.T.cpu(), points.T.cpu(), chances.cpu())
 
     def score(self) -> Score:
         raise NotApplicableError(
-            "A model of records has no score. For one, train with method.cascade=false."
+            "An autoregressive model has no score. For one, train with method=posterior_diffusion."
         )
 
     def _fill(
@@ -149,31 +171,43 @@ class RecordModel(GenerativeModel):
         x = signals.x.repeat(len(shares), 1, 1, 1)
         for places in ((signals.risk > 0) & wanted).nonzero().split(PREDICTED_AT_ONCE):
             at = places.unbind(1)
-            (law, originals), each = self.smoother(around, at), signals.take(at)
-            copies = law.centre[:, -2:] + 0 * originals
+            (mixture, originals), each = self.smoother(around, at), signals.take(at)
+            copies = mixture.centre[:, -2:] + 0 * originals
             for copy, share in zip(x, shares, strict=True):
-                z = self.scores.draw(law, each, at[2], share[at])
-                drawn = repeated(z, self.scores.value(z, at[2]), copies, originals)
-                copy[at] = self.scores.settle(drawn, each)
+                z = self.ranked.draw(mixture, each, at[2], share[at])
+                drawn = repeated(z, self.ranked.value(z, at[2]), copies, originals)
+                copy[at] = self.ranked.settle(drawn, each)
         return x
 
-    def _attribute(self, law: Law, known: Batch, at: tuple[Tensor, ...], share: Tensor) -> Tensor:
-        each, column = known.take(at), at[1] + self.signals
-        z = self.scores.draw(law, each, column, share)
-        return self.scores.settle(self.scores.value(z, column), each)
+    def _attribute(
+        self, mixture: LogisticMixture, known: Batch, at: tuple[Tensor, ...], share: Tensor
+    ) -> Tensor:
+        return self.ranked.posterior(mixture, known.take(at), at[1] + self.signals, share)
 
     def _all_evidence(self, cells: Cells, past: Past) -> Tensor:
         row = torch.arange(len(cells.z), device=self.device)
         return self.evidence(past, row, length_of(cells.seen))
 
     def _generate(self, rows: Batch) -> Batch:
+        """Rows that are all alike are drawn as a pool, among which the outcomes are revised."""
+        alike = all(bool((field == field[0]).all()) for field in rows)
+        if not (alike and self.outcomes):
+            return self._joined(*self._new_records(rows))
+        pool = rows.take(rows.x.new_zeros(max(rows.rows, self.least_pool), dtype=torch.long))
+        signals, attributes = self._new_records(pool)
+        attributes = self._revise_outcomes(attributes, signals, self.parts(pool)[1].gaps)
+        return self._joined(signals, attributes).take(slice(rows.rows))
+
+    def _new_records(self, rows: Batch, given: Batch | None = None) -> tuple[Batch, Batch]:
         nothing = torch.zeros(rows.rows, self.attributes.weigh.in_features, device=self.device)
-        asked = self.parts(rows)[1]
-        attributes = self._draw_attributes(asked, nothing, True)
+        attributes = self._draw_attributes(self.parts(rows)[1], nothing, True)
         length = attributes.x[:, -1].round().clamp(1, self.steps)
         shown = self.attributes.embed(self.view(attributes), attributes.gaps)
-        signals = self.generator.draw(self.scores, shown, length)
-        attributes = self._revise_outcomes(attributes, signals, asked.gaps)
+        signals, origin = self.generator.draw(self.ranked, shown, length, given)
+        return signals, attributes.take(origin)
+
+    def _joined(self, signals: Batch, attributes: Batch) -> Batch:
+        """The inverse of `parts`."""
         pairs = zip(signals, attributes, strict=True)
         return Batch(*(torch.cat([grid.mT.flatten(1), own[:, :-1]], dim=1) for grid, own in pairs))
 
@@ -186,7 +220,7 @@ class RecordModel(GenerativeModel):
         """
         if not self.outcomes:
             return attributes
-        cells = self.scores.view(*signals)
+        cells = self.ranked.view(*signals)
         evidence = self._all_evidence(cells, self.smoother.earlier(cells))
         for i in self.outcomes:
             row = (free[:, i] & ~attributes.gaps[:, i]).nonzero()[:, 0]
@@ -212,8 +246,8 @@ class RecordModel(GenerativeModel):
             at, here = (row, 0 * row + i), torch.zeros_like(empty)
             here[at] = True
             shown = self.attributes.embed(self.view(attributes.hidden(here)), empty)
-            law, gap = self.attributes(shown, evidence, at)
-            x = self._attribute(law, attributes, at, torch.rand_like(gap))
+            mixture, gap = self.attributes(shown, evidence, at)
+            x = self._attribute(mixture, attributes, at, torch.rand_like(gap))
             empty[at] = as_measured & attributes.gaps[at] & (torch.rand_like(gap) < gap.sigmoid())
             attributes = attributes.fixed(here & ~empty, attributes.x.index_put(at, x))
         return attributes

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from riskdiff.models.records.head import Context, Head, at_steps
-from riskdiff.models.records.history import ANCHORS, FEATURES, History, Past, news
-from riskdiff.models.records.law import Law
-from riskdiff.models.records.scores import Cells
+from riskdiff.models.records.history import ANCHORS, FEATURES, History, Past, innovations
+from riskdiff.models.records.logistics import LogisticMixture
+from riskdiff.models.records.ranked_columns import Cells
 from riskdiff.observation.tokens import Tokens
 
 
@@ -29,10 +29,17 @@ class Smoother(nn.Module):
     reading's posterior.
     """
 
-    def __init__(self, columns: Sequence[Tokens], steps: int, attributes: int, width: int) -> None:
+    def __init__(
+        self,
+        columns: Sequence[Tokens],
+        steps: int,
+        attributes: int,
+        width: int,
+        memories: Sequence[nn.Module],
+    ) -> None:
         super().__init__()
         self.signals = len(columns)
-        self.earlier, self.later = (History(self.signals, 3 * width // 4) for _ in range(2))
+        self.earlier, self.later = (History(self.signals, memory) for memory in memories)
         self.context = Context(2 * self.earlier.size, attributes, steps, 3 * width // 2, width)
         self.head = Head(columns, width, 2 * FEATURES + 1, 2 * ANCHORS + 1, copies=2)
 
@@ -47,10 +54,12 @@ class Smoother(nn.Module):
         between = (values * weights).sum(dim=0) / weights.sum(dim=0).clamp(min=1e-6)
         summary = torch.cat([before.summary, after.summary], dim=-1)
         context = self.context(summary, attributes[:, None], step, step.flip(0))
-        return Surroundings(before, after, between, news(cells, between), context)
+        return Surroundings(before, after, between, innovations(cells, between), context)
 
-    def forward(self, around: Surroundings, at: tuple[Tensor, ...]) -> tuple[Law, Tensor]:
-        """Return the laws of the cells `at`, and the readings that their last components repeat."""
+    def forward(
+        self, around: Surroundings, at: tuple[Tensor, ...]
+    ) -> tuple[LogisticMixture, Tensor]:
+        """Return the mixtures of the cells `at`, and the readings that their last parts repeat."""
         before, after, between = around.before.own[at], around.after.own[at], around.between[at]
         # Where one side has no reading, the other stands in for it.
         anchors = [
@@ -59,7 +68,7 @@ class Smoother(nn.Module):
         ]
         originals = torch.stack([around.before.last[at], around.after.last[at]], dim=1)
         others = torch.arange(self.signals, device=before.device).repeat(3) != at[-1][:, None]
-        law = self.head(
+        mixture = self.head(
             at[-1],
             at_steps(around.context, *at[:2]),
             torch.cat([before, after, (before[:, :1] - after[:, :1]).abs().sqrt()], dim=1),
@@ -67,4 +76,4 @@ class Smoother(nn.Module):
             torch.cat([*anchors, between[:, None]], dim=1),
             torch.stack([before[:, 0], after[:, 0]], dim=1) + 0 * originals,
         )
-        return law, originals
+        return mixture, originals

@@ -9,21 +9,21 @@ from torch.nn.functional import logsigmoid
 from riskdiff.observation.densities import pick
 
 POINT = 3e-4
-"""Scores that are closer than this count as one value."""
+"""RankedColumns that are closer than this count as one value."""
 POINT_SCALE = POINT / 10
 """The scale of a component that stands for one value: a level, or a repeated reading."""
 FARTHEST = 6.0
 
 
-class Law(NamedTuple):
+class LogisticMixture(NamedTuple):
     """Each field is (cells, components)."""
 
     log_weight: Tensor
     centre: Tensor
     scale: Tensor
 
-    def take(self, cells: Tensor) -> "Law":
-        return Law(*(field[cells] for field in self))
+    def take(self, cells: Tensor) -> "LogisticMixture":
+        return LogisticMixture(*(field[cells] for field in self))
 
     def log_mass(self, low: Tensor, high: Tensor) -> Tensor:
         """Return ln P(low < z < high) for intervals of the shape (cells, any)."""
