@@ -48,13 +48,14 @@ def test_real_series_come_back_as_they_were(codec, events):
     pd.testing.assert_frame_equal(codec.decode(codec.encode(events).x), events, rtol=1e-6)
 
 
-def test_wild_cells_decode_to_each_variables_range_and_precision(codec, events):
+def test_wild_cells_decode_to_each_variables_support_and_precision(codec, events):
     wild = torch.randn(50, codec.layout.cells) * torch.logspace(0, 30, 50)[:, None]
     made = codec.decode(wild, first_id=7)
     assert made["id"].unique().tolist() == list(range(7, 57))
     for name, decimals in zip(NAMES, [0, 1, 2, 0, 0, 1], strict=True):
         values, real = (f.loc[f["variable"] == name, "value"] for f in (made, events))
-        assert (values.min(), values.max()) == pytest.approx((real.min(), real.max()))
+        assert (values.min(), values.max()) == pytest.approx(codec.scales[name].support)
+        assert values.min() <= real.min() + 1e-3 and values.max() >= real.max() - 1e-3
         assert values.equals(values.round(decimals))
 
 

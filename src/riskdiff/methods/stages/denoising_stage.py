@@ -34,6 +34,7 @@ class DenoisingStage(DrawingStage):
         """Return the cells that diffuse, in the space in which they do."""
         return rows
 
+    @torch.compiler.disable  # Its first call fits the weights.
     def weights(self, rows: Batch, sigma: Tensor) -> Tensor:
         """Of `diffused` training rows."""
         return self._balanced(rows, sigma) if self.draws.is_started else self.trust(rows, sigma)

@@ -12,7 +12,7 @@ from riskdiff.models.records.logistics import LogisticMixture
 from riskdiff.models.records.ranked_columns import Cells
 from riskdiff.models.records.record_model import length_of
 from riskdiff.networks.backbone import full_precision
-from riskdiff.observation import Batch
+from riskdiff.observation import Batch, Observation
 from riskdiff.observation.kinds import Blunders, Limits, censored, nearest_gaussian
 from riskdiff.observation.likelihood import truncate
 
@@ -46,6 +46,7 @@ class RecordStage(Stage):
         model, cells = self.model, self.layout.cells
         some = rows.take(torch.randperm(rows.rows)[: MOST_FITTED_CELLS // cells + 1])
         weight, self.mean_weight = _weights(some), _weights(rows).mean().item()
+        some = Observation(some.x, some.risk, some.kinds)
         signals, attributes = model.parts(_spread_limits(some))
         signals = _without_spikes(signals, model.parts(some)[0])
         attributes = _with_length(attributes, signals)
