@@ -59,7 +59,6 @@ def test_the_usual_names_of_error_columns_pair(name, errors):
         ("x_sd", E),
         ("x_error", E - 0.1),
         ("x_error", ["none", "timeout"] * 100),
-        ("x_error (%)", E),
         ("E_x", E),
         ("x_lim", E),
         ("x_y_corr", E),

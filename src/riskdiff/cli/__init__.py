@@ -1,6 +1,7 @@
 """The `riskdiff` command. Subcommands import what is slow only when they run."""
 
 import argparse
+import io
 import logging
 import sys
 import warnings
@@ -25,6 +26,11 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in (
+        "strict",
+        "surrogateescape",
+    ):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A code page may lack a name's letters.
     argv = list(sys.argv[1:] if argv is None else argv)
     name = _parser().parse_args(argv[:1]).command
     command = import_module(f"riskdiff.cli.{name}")

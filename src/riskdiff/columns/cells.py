@@ -17,6 +17,11 @@ from riskdiff.errors import InputError
 TEXT = pd.StringDtype("pyarrow")
 NUMBER = r"[-+−]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[-+−]?(?i:inf|infinity)"
 
+NO_BREAK = "\u00a0\u2007\u2009\u202f"
+"""Spaces from web pages and word processors, which look like any other."""
+SPACES = " \u200b\u200e\u200f\u2060\ufeff\0"
+"""Besides white space, marks that have no width are trimmed off a cell."""
+
 ALWAYS_MISSING = ("", "?", "n/a", "#n/a", "nan", "null", "<na>", "\\n")
 DASHES = ("-", "--", "---", "–", "—")
 MISSING = (*ALWAYS_MISSING, *DASHES, "na", "n.a.", "none", "nil", "nat", "missing", ".", "...")
@@ -43,7 +48,8 @@ def is_number(cell: str) -> bool:
 
 def text(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
     """Return trimmed text, with every spelling of a gap as NA."""
-    cells = column.astype(TEXT).str.strip()
+    cells = column.astype(TEXT).str.replace(f"[{NO_BREAK}]", " ", regex=True)
+    cells = cells.str.strip().str.strip(SPACES)
     return cells.mask(cells.str.lower().isin(MISSING) | cells.isin(missing))
 
 
@@ -68,7 +74,7 @@ def matches(cells: pd.Series, pattern: str) -> np.ndarray:
 
 def composed(name: object) -> str:
     """Return text in one Unicode form. macOS stores an accent apart from its letter."""
-    return unicodedata.normalize("NFC", str(name))
+    return re.sub(f"[{NO_BREAK}]", " ", unicodedata.normalize("NFC", str(name)))
 
 
 def label(value: object) -> str:

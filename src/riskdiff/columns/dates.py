@@ -26,6 +26,8 @@ SAS_FORMATS = ("%d%b%Y", "%d%b%Y:%H:%M:%S")
 DIGITS = {"%Y%m%d": 8, "%Y%m%d%H": 10, "%Y%m%d%H%M": 12, "%Y%m%d%H%M%S": 14}
 DIGITS_IF_NAMED = {"%Y%m": 6, "%d%m%Y": 8, "%m%d%Y": 8}
 DATE_NAME = re.compile(r"(?i)dat[eu]|day|month|period|born|birth|dob")
+SERIAL, SERIAL_ORIGIN = "excel", pd.Timestamp("1899-12-30")
+"""The `date_format` of a spreadsheet's serial numbers, and the day that they count from."""
 BIRTH_NAME = re.compile(r"(?i)born|birth|(^|[\W_])dob|geburt|naissance|nacimiento")
 STYLES = {"%d": "%-d", "%m": "%-m", "%H": "%-H", "%I": "%-I", "%b": "%^b", "%z": "%:z", "%f": "%3f"}
 """Ways to write a field that reading need not know of: unpadded, in capitals, +01:00, in ms."""
@@ -77,6 +79,9 @@ def write(times: np.ndarray, column: Column, dtype: str) -> pd.Series:
         if zone and column.time_zone:
             return _localised(series, _zone(column)).dt.tz_convert(zone).astype(typed)
         return _localised(series, zone).astype(typed)
+    if column.date_format == SERIAL:
+        days = ((series - SERIAL_ORIGIN) / pd.Timedelta(days=1)).round(6)
+        return days.astype(dtype) if _is_numeric(dtype) else cells.labels(days)
     if column.date_format in (None, ISO):
         return (_localised(series, _zone(column)) if column.time_zone else series).astype(str)
     text = _spelt(series, column)
@@ -114,12 +119,20 @@ def in_digits(column: Column, series: pd.Series) -> bool:
 
 
 def warn_of_serials(name: object, values: np.ndarray) -> None:
-    if DATE_NAME.search(str(name)) and 25_569 < values.min() < values.max() < 55_000:
+    """Other programs count days from other origins, so only the user can say that these are."""
+    # From 1910 for births, from 1970 under a date's name, and from 1990 to 2035 under any.
+    first, last = (25_569, 55_000) if DATE_NAME.search(str(name)) else (32_800, 49_500)
+    if (3_650 if BIRTH_NAME.search(str(name)) else first) < values.min() < values.max() < last:
+        span = from_serials(pd.Series([values.min(), values.max()])).dt.date
         warnings.warn(
-            f"{name!r} is modelled as numbers. If they are a spreadsheet's dates, format that "
-            "column as dates, and save it again.",
+            f"{name!r} is modelled as numbers. If they are a spreadsheet's dates, from {span[0]} "
+            f"to {span[1]}, {schema_line(name, f'date_format: {SERIAL}')}.",
             stacklevel=1,
         )
+
+
+def from_serials(days: pd.Series) -> pd.Series:
+    return SERIAL_ORIGIN + pd.to_timedelta((days * 86_400).round(), unit="s")
 
 
 def _text(series: pd.Series, column: Column) -> pd.Series:
@@ -134,6 +147,11 @@ def _is_numeric(dtype: str) -> bool:
 
 def _parse(text: pd.Series, date_format: str) -> pd.Series:
     """Return UTC times without a zone, and NaT for text of another form."""
+    if date_format == SERIAL:
+        is_serial = cells.matches(text, r"[0-9]{1,5}(?:\.[0-9]*)?")
+        return from_serials(text.where(is_serial).astype(float)).fillna(
+            _parse(text.mask(is_serial), ISO)
+        )
     plain = re.sub(STYLED, lambda field: f"%{field[0][-1]}", date_format)
     return pd.to_datetime(text, format=plain, errors="coerce", utc=True).dt.tz_localize(None)
 

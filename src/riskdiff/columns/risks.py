@@ -1,5 +1,6 @@
 """Where a cell's risk comes from."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +9,10 @@ import pandas as pd
 from riskdiff.columns import cells, error_laws, limits, pairing
 from riskdiff.columns.pairing import Pairing, conventional
 from riskdiff.columns.scale import count_decimals
-from riskdiff.columns.schema import MEASURED, NUMBERS, Column, Name, find
+from riskdiff.columns.schema import MEASURED, NUMBERS, Column, Name, find, schema_line
 from riskdiff.errors import InputError
+
+SHARES: dict[str | None, float] = {"percent": 0.01, "fraction": 1.0}
 
 
 def error_name(name: Name) -> str:
@@ -25,35 +28,74 @@ def assign(frame: pd.DataFrame, columns: dict[Name, Column]) -> tuple[list[Colum
         column = replace(column, risk=tuple(named), error=None) if named else column
         columns[name] = replace(column, kind="ignore") if column.role else column
     spare = {name for name, column in columns.items() if column.kind is None}
-    paired = pairing.pair(frame, columns, spare)
+    paired = pairing.pair(frame, columns, spare, lone=True)
     data, spent = [], paired.spent
     for name, column in columns.items():
         sources = paired.risks[name]
         missing = [*column.risk_missing, *(m for s in sources for m in columns[s].missing)]
+        if column.risk_as and not sources:
+            raise InputError(f"The schema gives {name!r} a risk_as, but no column as its risk.")
+        if sources and column.risk is None and pairing.is_lone(sources[0]):
+            warnings.warn(
+                f"{sources[0]!r} is taken for the error of {name!r}. If it is not, "
+                f"{schema_line(sources[0], 'kind: real')}.",
+                stacklevel=1,
+            )
+        if sources and not column.risk_as:
+            column = replace(column, risk_as=pairing.scale_of(frame, name, sources[0]))
         if name not in spent:
             data.append(replace(column, risk=sources, risk_missing=tuple(dict.fromkeys(missing))))
     return data, paired
 
 
-def widths(frame: pd.DataFrame, column: Column, names: tuple[Name, ...]) -> np.ndarray:
-    """Return the upper and lower errors in these columns, (2, rows). NaN is none."""
+def widths(
+    frame: pd.DataFrame, column: Column, names: tuple[Name, ...], values: np.ndarray
+) -> np.ndarray:
+    """Return the upper and lower errors of these values, (2, rows). NaN is none."""
     errors = np.full((2, len(frame)), np.nan)
     for i, name in enumerate(names):
-        errors[i] = values = cells.numbers(frame[name], column.missing + column.risk_missing)
+        missing = column.missing + column.risk_missing
+        amounts = cells.numbers(pairing.bare_errors(frame[name]), missing)
         if len(names) == 1:
             problem = "is negative, and an error is a scale. Fix it, or list it under `missing`."
-            cells.refuse(frame[name], values < 0, problem)
+            cells.refuse(frame[name], amounts < 0, problem)
         if column.kind not in MEASURED:
             problem = f"is an error for {column.name!r}, a {column.kind}, which is exact or empty."
-            cells.refuse(frame[name], np.abs(values) > 0, f"{problem} Remove it.")
-    return np.abs(np.where(np.isnan(errors), errors[::-1], errors))
+            cells.refuse(frame[name], np.abs(amounts) > 0, f"{problem} Remove it.")
+        scale = _scale_of(frame, column, name)
+        shares = np.full(len(frame), SHARES.get(scale, np.nan))
+        if not (cells.holds_numbers(frame[name]) or scale == "absolute"):
+            in_points = scale is None and pairing.in_percent(frame, column.name)
+            shares[cells.matches(cells.text(frame[name]), ".*%") & (not in_points)] = 0.01
+        if column.kind == "date":
+            problem = "is relative, and a date's error is in days. Correct it."
+            cells.refuse(frame[name], np.abs(shares * amounts) > 0, problem)
+        amounts = np.abs(amounts) ** (0.5 if scale == "variance" else 1)
+        errors[i] = amounts * np.where(np.isnan(shares), 1, shares * np.abs(values))
+    return np.where(np.isnan(errors), errors[::-1], errors)
+
+
+def as_stated(
+    frame: pd.DataFrame, column: Column, name: Name, values: np.ndarray, errors: np.ndarray
+) -> np.ndarray:
+    """Return errors in the form that the column `name` holds, for `widths` to read again."""
+    scale = _scale_of(frame, column, name)
+    if scale in SHARES:
+        return errors / (SHARES[scale] * np.where(values == 0, np.inf, np.abs(values)))
+    return errors**2 if scale == "variance" else errors
+
+
+def _scale_of(frame: pd.DataFrame, column: Column, name: Name) -> str | None:
+    """The schema speaks of the columns that it names, and another table may have others."""
+    is_named = name in (column.risk or ())
+    return column.risk_as if is_named else pairing.scale_of(frame, column.name, name)
 
 
 def scale(
     frame: pd.DataFrame, column: Column, names: tuple[Name, ...], values: np.ndarray
 ) -> np.ndarray:
     """Return the stated scale of each of these values' noise, and NaN where there is none."""
-    risk = widths(frame, column, names).mean(axis=0).clip(min=column.risk_floor or 0)
+    risk = widths(frame, column, names, values).mean(axis=0).clip(min=column.risk_floor or 0)
     if column.error is None:
         return risk
     relative, amount = column.error.endswith("%"), float(column.error.rstrip("% "))
@@ -68,13 +110,13 @@ def sides(frame: pd.DataFrame, column: Column, paired: Pairing) -> np.ndarray:
     """Return 1 for an upper limit, −1 for a lower one, and 0 for a value."""
     if column.name not in paired.flags:
         return np.zeros(len(frame))
-    return np.nan_to_num(cells.numbers(frame[paired.flags[column.name]]))
+    return pairing.sides(frame[paired.flags[column.name]])
 
 
 def stated(frame: pd.DataFrame, column: Column, names: tuple[Name, ...]) -> np.ndarray:
     """Return one symmetric risk for each cell, and NaN where none is stated."""
     values = np.zeros(len(frame))
-    if column.error and column.kind in NUMBERS:
+    if (names or column.error) and column.kind in NUMBERS:
         values = cells.numbers(frame[find(column.name, frame.columns, "")], column.missing)
     return scale(frame, column, names, values) * (column.risk_factor or 1)
 

@@ -22,6 +22,7 @@ MEASURED = (*NUMBERS, "date")
 """The kinds whose cells can carry a risk."""
 DATE_KEYS = ("date_format", "time_zone", "first_year")
 ROLES = ("weight", "repeats")
+RISK_FORMS = ("absolute", "percent", "fraction", "variance")
 AMOUNT = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})? ?%?")
 RANGES = {"risk_factor": (1e-9, math.inf), "risk_floor": (0.0, math.inf), "blunders": (0.0, 0.5)}
 RANGES |= {"period": (1e-9, math.inf)}
@@ -58,6 +59,8 @@ class Column:
     """The support of the true values."""
     role: str | None = None
     """Whether a column that is not modelled weights the rows, or names the repeated object."""
+    risk_as: str | None = None
+    """What the columns that `risk` names hold, if not errors in this column's own unit."""
     risk_from_value: bool | None = None
     """Whether each error was worked out from the seen value, as √N or a percentage is."""
     risk_floor: float | None = None
@@ -83,13 +86,13 @@ class Column:
     def from_entry(cls, name: Name, entry: dict[str, Any]) -> Self:
         if not isinstance(entry, dict) or not entry.keys() <= set(KEYS):
             raise InputError(f"column {name!r} must be a mapping with keys from {', '.join(KEYS)}.")
-        for key, options in (("kind", KINDS), ("role", ROLES)):
+        for key, options in (("kind", KINDS), ("role", ROLES), ("risk_as", RISK_FORMS)):
             if entry.get(key) not in (None, *options):
                 raise InputError(
                     f"the {key} of column {name!r} must be one of {', '.join(options)}."
                 )
         fields = _date_keys(name, entry)
-        fields |= {key: entry.get(key) for key in ("kind", "role")}
+        fields |= {key: entry.get(key) for key in ("kind", "role", "risk_as")}
         if AMOUNT.fullmatch(str(entry.get("risk"))):
             fields["error"] = str(entry["risk"])
         elif "risk" in entry:
@@ -113,6 +116,7 @@ class Column:
 KEYS = (
     "kind",
     "risk",
+    "risk_as",
     "missing",
     *DATE_KEYS,
     "risk_missing",

@@ -7,7 +7,7 @@ import pandas as pd
 
 SIGN = r"[A-Z]{0,2}\$|[€£¥₹₩₽₪₺₫₱₦¢%‰]"
 BLANK = "[ \u00a0\u202f]*"
-DIGITS = "[0-9.,'’\u00a0\u202f]*[0-9]"
+DIGITS = "[0-9.,'’ \u00a0\u202f]*[0-9]"
 AMOUNT = rf"[-+−(]?(?:(?:{SIGN}){BLANK}[-+−(]?{DIGITS}|{DIGITS}{BLANK}(?:{SIGN}))\)?"
 GROUPED = r"[-+−]?[1-9][0-9]{0,2}(?:,[0-9]{2,3})*,[0-9]{3}(?:\.[0-9]+)?"
 POINT_CURRENCIES = ("$", "£", "¥", "₹", "₩")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells, limits, outliers, pairing, risks
+from riskdiff.columns import cells, notation, outliers, pairing, risks
 from riskdiff.columns.recognition import check_frame, infer_schema
 from riskdiff.columns.schema import NUMBERS, ROLES, Column, Name, Schema, find
 from riskdiff.errors import InputError
@@ -47,7 +47,7 @@ class ErrorModel:
             if (name := getattr(self, role)) is not None:
                 absent = f"--{role} names {name!r}, which is not in the table."
                 stated = stated.with_role(role, find(name, frame.columns, absent))
-        frame = limits.spell_out(frame, stated.columns)
+        frame = notation.spell_out(frame, stated.columns)
         schema = infer_schema(frame, stated)
         if (name := schema.in_role("weight")) is not None:
             weight = cells.numbers(frame[name])

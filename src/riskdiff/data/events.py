@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import angles, cells, limits, pairing
+from riskdiff.columns import angles, cells, notation, pairing
 from riskdiff.columns.column_codec import Coder
 from riskdiff.columns.measures import NumberCoder
 from riskdiff.columns.schema import Column, Name, Schema, find
@@ -120,7 +120,7 @@ def fit_columns(frame: pd.DataFrame, schema: Schema, notes: list[str]) -> list[C
     """Work out the columns as a table's, and add what the user should know to `notes`."""
     names = set(map(cells.composed, frame.columns))
     own = Schema(tuple(column for column in schema.columns if cells.composed(column.name) in names))
-    frame = limits.spell_out(frame, own.columns)
+    frame = notation.spell_out(frame, own.columns)
     codec = TableCodec.fit(frame, own)
     notes += [note for note in summarise(frame, codec).notes if not note.startswith("Rows with no")]
     if pairing.of(frame, codec.schema).correlations:

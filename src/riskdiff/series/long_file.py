@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells, limits, pairing, risks
+from riskdiff.columns import cells, limits, notation, pairing, risks
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import Coder
 from riskdiff.columns.schema import Column, Name
@@ -35,7 +35,7 @@ def read_events(
     coder. Lopsided errors and limits add the columns of `with_details`.
     """
     frame = frame[~cells.blank_rows(frame)]
-    given = _known_columns(frame, form)
+    given = notation.split_errors(_known_columns(frame, form), "value")
     if given.empty:
         raise InputError("The events have no rows. Add the readings.")
     events = form.read(frame).assign(variable=_names(given["variable"]))
@@ -59,7 +59,8 @@ def read_events(
         cells.refuse(given["value_lim"], ~np.isin(flags, (-1, 0, 1)), "is not -1, 0 or 1.")
         side = np.where(side == 0, flags, side)
     # As in a table, no stated error means exact.
-    widths = risks.widths(given, Column("value", "real"), pairing.conventional("value", given))
+    sources = pairing.conventional("value", given)
+    widths = risks.widths(given, Column("value", "real"), sources, values)
     factors = {name: coder.column.risk_factor for name, coder in (coders or {}).items()}
     factor = events["variable"].map(factors).astype(float).fillna(1).to_numpy()
     up, down = np.nan_to_num(widths) * ~is_level * factor
@@ -81,7 +82,9 @@ def text_variables(frame: pd.DataFrame, wanted: Callable[[str, int], bool]) -> d
     value = column_of(frame, None, "value")
     if cells.holds_numbers(value):
         return {}
-    words = cells.is_text(value) & ~cells.matches(cells.text(value), limits.LIMIT)
+    words = cells.is_text(value) & ~cells.matches(
+        cells.text(value), f"{limits.LIMIT}|{notation.WITH_ERROR}"
+    )
     names = cells.labels(column_of(frame, None, "variable")).str.strip().to_numpy()
     coders: dict[Name, Coder] = {}
     for name in pd.unique(names[words & pd.notna(names)]):

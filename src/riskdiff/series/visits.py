@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells, limits, pairing, risks
+from riskdiff.columns import cells, notation, pairing, risks
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import Coder
 from riskdiff.columns.recognition import check_frame
@@ -30,7 +30,7 @@ def divide(frame: pd.DataFrame, form: Form, stated: Schema) -> tuple[pd.DataFram
     """
     check_frame(frame)
     ids = form.read(frame)["id"]
-    frame = limits.spell_out(frame.drop(columns=[form.id, form.time]), stated.columns)
+    frame = notation.spell_out(frame.drop(columns=[form.id, form.time]), stated.columns)
     known = {str(column.name): column for column in stated.columns}
     columns = {n: replace(known.get(str(n), Column(n)), name=n) for n in frame.columns}
     data, paired = risks.assign(frame, columns)

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells, limits, spelling
+from riskdiff.columns import cells, limits, notation, spelling
 from riskdiff.errors import InputError
 
-GROUPERS = "'’\u00a0\u202f"
+GROUPERS = f"'’ {cells.NO_BREAK}"
 THOUSANDS = {".": f"[,{GROUPERS}]", ",": f"[.{GROUPERS}]"}
 SPELLING = {
     mark: (
@@ -45,7 +45,9 @@ def respell_numbers(
             continue
         if decimal == "." and (name not in marked or signs[name] in spelling.POINT_CURRENCIES):
             continue
-        plain = column.str.replace(f"([0-9]){THOUSANDS[decimal]}", r"\1", regex=True)
+        plain = column.str.replace(
+            rf"{THOUSANDS[decimal]}([0-9]{{3}}(?:\b|[eE]))", r"\1", regex=True
+        )
         is_number = cells.matches(bare, SPELLING[decimal])
         respelt[name] = plain.str.replace(",", ".").where(is_number, column)
     return respelt
@@ -58,8 +60,17 @@ def _sign(column: pd.Series) -> str:
 def _numbers(column: pd.Series) -> pd.Series | None:
     """Return the cells without their currency or percent sign, if most of them are numbers."""
     bare = spelling.without_sign(column, sign) if (sign := _sign(column)) else column
-    bare = bare.str.replace(f"^{limits.SIGN}", "", regex=True)
+    bare = bare.str.replace(
+        f"^(?:{limits.SIGN}|±){spelling.BLANK}|{spelling.BLANK}%$", "", regex=True
+    )
+    if bare.str.contains("[±+]").any():
+        # Of a value and its error, take the first that has a mark.
+        between = rf"{spelling.BLANK}(?:{notation.PLUS_MINUS}|\+){spelling.BLANK}"
+        bare = bare.str.replace(f"^[-+−]?[0-9]+{between}([0-9][0-9.,]*).*", r"\1", regex=True)
+        bare = bare.str.replace(f"([0-9]){between}[0-9].*", r"\1", regex=True)
     filled = cells.text(bare).dropna()
+    if cells.matches(filled, "[0-9]{3}(?: [0-9]{3}){2,}").all():
+        return None  # Telephone numbers and their like.
     if 2 * cells.matches(filled, "|".join(SPELLING.values())).sum() <= len(filled):
         return None
     dotted = cells.matches(filled, r"0[0-9]+\.[0-9]+").any() or spelling.names_codes(column.name)

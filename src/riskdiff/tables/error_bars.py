@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskdiff.columns import cells, limits, pairing, risks
+from riskdiff.columns import cells, notation, pairing, risks
 from riskdiff.columns.schema import MEASURED, NUMBERS, Column, Name, Schema, cuts_of, find
 from riskdiff.columns.stated_errors import Detail, Measurements
 from riskdiff.errors import InputError
@@ -22,7 +22,7 @@ def read(
     values_of: Callable[[pd.DataFrame], Mapping[Name, np.ndarray]],
 ) -> Measurements:
     """A value with no stated risk is exact."""
-    frame = repeats.pooled(limits.spell_out(frame, schema.columns), schema)
+    frame = repeats.pooled(notation.spell_out(frame, schema.columns), schema)
     values, paired, found = values_of(frame), pairing.of(frame, schema), Measurements()
     for column in schema.modelled:
         name, sources = column.name, paired.risks[column.name]
@@ -30,7 +30,7 @@ def read(
         risk = np.nan_to_num(risks.stated(frame, column, sources))
         found[name] = values[name], risks.of_limits(values[name], risk, side)
         if column.kind in MEASURED:
-            up, down = np.nan_to_num(risks.widths(frame, column, sources)) * (
+            up, down = np.nan_to_num(risks.widths(frame, column, sources, values[name])) * (
                 column.risk_factor or 1
             )
             up, down = (np.where(side == 0, width, risk) for width in (up, down))

@@ -1,11 +1,13 @@
 """Where the table lies among the lines of a text file or the rows of a sheet."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 from statistics import mode
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from riskdiff.columns import cells
@@ -14,7 +16,7 @@ from riskdiff.tables.source import Source
 
 PREVIEW_LINES = 1000
 HINT = "pass the number of the line with the column names as --header-line"
-RULE = r":?[-=]+:?"
+RULE = r"[+:]?[-=_–—](?:[-=_–— ]|-\+-)*[+:]?"
 RATIOS = ("1e-3", "1e-6", "1e-9")
 """Units that look like numbers, such as that of salinity."""
 
@@ -30,6 +32,11 @@ class Record(NamedTuple):
     @property
     def filled(self) -> list[str]:
         return [field.strip() for field in self.fields if field.strip()]
+
+    @property
+    def is_rule(self) -> bool:
+        is_long = any(len(field) > 2 for field in self.filled)
+        return is_long and all(re.fullmatch(RULE, field) for field in self.filled)
 
     @property
     def numbers(self) -> list[str]:
@@ -49,6 +56,7 @@ def find_header(source: Source, records: Sequence[Record]) -> Record:
         return _invented_header(source, records)
     if source.header_line:
         return records[0]
+    records = [record for record in records if not record.is_rule] or records
     body = [record for record in records if not record.is_comment] or records
     width = mode(len(record.fields) for record in body)
     # Rows may end in a delimiter that the header lacks.
@@ -92,7 +100,11 @@ def _invented_header(source: Source, records: Sequence[Record]) -> Record:
 
 def name_columns(source: Source, header: Record, frame: pd.DataFrame) -> pd.DataFrame:
     """Name the columns of trimmed text, and leave out the rows that belong to the header."""
-    names = dict(zip(frame.columns, map(str.strip, header.fields), strict=True))
+    names = dict(
+        zip(
+            frame.columns, (name.strip().strip(cells.SPACES) for name in header.fields), strict=True
+        )
+    )
     kept = [i for i, name in names.items() if name or (frame[i] != "").any()]
     frame = frame[kept].set_axis([names[i] or f"Unnamed: {i}" for i in kept], axis=1)
     if frame.columns.has_duplicates:
@@ -101,8 +113,14 @@ def name_columns(source: Source, header: Record, frame: pd.DataFrame) -> pd.Data
             f"{frame.columns[frame.columns.duplicated()][0]!r}. Give each a name of its own. If "
             f"the file has no names, pass --no-header; if they are on another line, {HINT}."
         )
-    if not source.no_header:
-        frame = frame.iloc[_rows_of_header(frame.head(PREVIEW_LINES), header) :]
+    dashes, rules = _rows_of_dashes(frame)
+    if len(frame) and not source.no_header:
+        top = frame[~rules].head(PREVIEW_LINES)
+        ruled = len(frame) > 2 and rules[1] and not rules[0]
+        rules[np.argmin(rules)] |= _has_units(top, header, ruled)
+    if (dashes & ~rules).any():
+        frame = frame.mask(pd.Series(dashes, frame.index), "", axis=0)
+    frame = frame[~rules] if rules.any() else frame
     if frame.empty:
         raise InputError(f"{source} has column names and no rows. Add the data.")
     # Names that are years or positions rise in equal steps.
@@ -113,45 +131,53 @@ def name_columns(source: Source, header: Record, frame: pd.DataFrame) -> pd.Data
             "If it is a row of data, pass --no-header.",
             stacklevel=1,
         )
-    _refuse_totals(frame)
     return frame
 
 
-def _rows_of_header(top: pd.DataFrame, header: Record) -> int:
-    """Count the row of units and the rule of dashes below the names, as VizieR writes them."""
-    for count, (_, row) in enumerate(top.head(2).astype(cells.TEXT).iterrows(), 1):
-        if cells.matches(row, f"|{RULE}").all() and (row.str.len() > 2).any():
-            return count
-        if cells.matches(row, cells.NUMBER).sum() > len(row) / 2:
-            break
+def _rows_of_dashes(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the rows that hold only dashes, and those of them that are rules and not gaps."""
+    dashes, longest = np.ones(len(frame), dtype=bool), np.zeros(len(frame))
+    for _, column in frame.items():
+        dashes[dashes] = cells.matches(column[dashes], f"|{RULE}")
+        longest[dashes] = np.maximum(longest[dashes], column[dashes].str.len().to_numpy(int))
+    if frame.shape[1] == 1:  # A dash alone is a gap, or a level.
+        dashes &= (longest > 3) | ((longest > 2) & (np.arange(len(frame)) < 2))
+    return dashes & (longest > 0), dashes & (longest > 2)
+
+
+def _has_units(top: pd.DataFrame, header: Record, ruled: bool) -> bool:
+    """Whether the first row holds units. VizieR writes them above a rule, even if all are blank."""
+    if len(top) < 2:
+        return False
+    if ruled and not any(top.iloc[0]):
+        return True
+    above_numbers = _units_above_numbers(top)
+    if ruled and above_numbers:
+        return True
     # Below a title, or below names of groups, the words are the column names.
     below_names = len(top) > 2 and top.index[0] == header.line + 1 and all(header.fields)
-    if below_names and _starts_with_units(top):
+    if above_numbers is not None and (ruled or (below_names and above_numbers > 1)):
         units = ", ".join(filter(None, top.iloc[0]))
         place = f"{top.index.name} {top.index[0]}"
         warnings.warn(f"{place} is skipped, as a row of units: {units[:100]}.", stacklevel=1)
-        return 1
-    return 0
+        return True
+    return False
 
 
-def _starts_with_units(top: pd.DataFrame) -> bool:
-    """Units are words above columns of numbers, and none comes again below."""
+def _units_above_numbers(top: pd.DataFrame) -> int | None:
+    """Count the words above columns of numbers, unless the first row looks like the others."""
     above_numbers = 0
     for _, column in top.items():
         first, rest = cells.text(column).iloc[0], cells.text(column).iloc[1:].dropna()
-        if pd.isna(first) or (first in RATIOS and not (rest == first).any()):
+        if pd.isna(first):
+            continue
+        if first in RATIOS and not (rest == first).any():
+            above_numbers += 1
             continue
         if cells.is_number(first.lstrip("<>=≤≥ ").replace(",", ".")) or (rest == first).any():
-            return False
+            return None
         numeric = len(rest) > 0 and cells.matches(rest.str.replace(",", "."), cells.NUMBER).all()
         if not numeric and any(map(str.isdigit, first[:-1])) and not first[-1].isalpha():
-            return False  # A date or an id.
+            return None  # A date or an id.
         above_numbers += int(numeric)
-    return above_numbers > 1
-
-
-def _refuse_totals(frame: pd.DataFrame) -> None:
-    for _, column in frame.iloc[:, :2].items():
-        totals = cells.matches(column, "(?i:(grand )?totals?|sum):?")
-        if totals.sum() == 1 and cells.blank_rows(frame.iloc[totals.argmax() + 1 :]).all():
-            cells.refuse(column, totals, "seems to start a row of totals. Remove that row.")
+    return above_numbers

@@ -57,7 +57,7 @@ def read_table(
 
 
 def _read(source: Source) -> pd.DataFrame:
-    if source.suffix in parquet.SUFFIXES:
+    if source.path.is_dir() or source.suffix in parquet.SUFFIXES:
         return parquet.read(source)
     if source.suffix in stats.SUFFIXES:
         return stats.read(source)

@@ -75,7 +75,7 @@ def pooled(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
         result[column.name] = mean
         if sources or error.any():
             for source_name in sources or (risks.error_name(column.name),):
-                result[source_name] = error
+                result[source_name] = risks.as_stated(frame, column, source_name, mean, error)
     return result
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from riskdiff.columns import cells, pairing, risks
+from riskdiff.columns import cells, notation, pairing, risks
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import Coder, Readings, Sheet, Values
 from riskdiff.columns.measures import DateCoder, NumberCoder
@@ -27,9 +27,14 @@ class TableSheet(Sheet):
             name: np.isnan(values) | (risk > 0) | bool(coders[name].column.blunders)
             for name, (values, risk) in readings.items()
         }
-        paired = pairing.of(frame, schema)
+        self.spelt = notation.spell_out(frame, schema.columns)
+        paired = pairing.of(self.spelt, schema)
         sources, spent = paired.risks, paired.spent
         self.kept = [name for name in frame.columns if name not in spent]
+        self.changed = dict(self.damaged)
+        """The damaged cells, and the gaps that other rows of the same object fill."""
+        if schema.in_role("repeats") is not None:
+            self.changed = {name: own | self._borrowed(name) for name, own in self.damaged.items()}
         self._warn_of_unseen_levels()
         absent = [
             r for c in schema.modelled if not (sources[c.name] or c.error) for r in c.risk or ()
@@ -62,18 +67,27 @@ class TableSheet(Sheet):
         table = {name: self.frame[name].iloc[rows].reset_index(drop=True) for name in self.kept}
         for name, column in self.names.items():
             coder, damaged = self.coders[name], self.damaged[name][rows]
+            read = self.values[name][rows]
             skipped = np.isnan(estimates[name])  # as questions that do not apply
             if isinstance(coder, CategoryCoder | DateCoder):
-                damaged = damaged & ~skipped
-                table[column] = _replace(table[column], damaged, coder, estimates[name][damaged])
-            elif self.damaged[name].any() or not cells.holds_numbers(table[column]):
-                read = self.values[name][rows]
-                read = cells.numbers(table[column], coder.column.missing) if coder.circle else read
+                values = np.where(damaged, estimates[name], read)
+                changed = self.changed[name][rows] & ~np.isnan(values)
+                table[column] = _replace(table[column], changed, coder, values[changed])
+            elif self.changed[name].any() or not cells.holds_numbers(table[column]):
+                if coder.circle:  # An exact angle stays as it was written.
+                    written = cells.numbers(self.spelt[column].iloc[rows], coder.column.missing)
+                    read = np.where(np.isnan(written), coder.wrapped(read), written)
                 values = np.where(damaged, coder.wrapped(estimates[name]), read)
                 dtype = self._number_dtype(name, coder, whole)
                 dtype = "Int64" if skipped.any() and dtype.startswith(("int", "uint")) else dtype
                 table[column] = pd.Series(values).astype(dtype)
         return pd.DataFrame(table)
+
+    def _borrowed(self, name: Name) -> np.ndarray:
+        series, coder = self.frame[self.names[name]], self.coders[name]
+        if isinstance(coder, CategoryCoder):
+            return np.isnan(coder.read(series)) & (self.values[name] >= 0)
+        return ~cells.is_filled(series, coder.column.missing)
 
     def _number_dtype(self, name: Name, coder: NumberCoder, whole: bool) -> str:
         """Keep the input's type wherever it can hold the result."""
@@ -120,9 +134,7 @@ def _replace(
     merged = original.to_numpy(dtype=object, copy=True)
     merged[damaged] = filling.to_numpy(dtype=object)
     if isinstance(original.dtype, pd.CategoricalDtype):
-        levels = original.cat.categories.union(
-            pd.Index(filling.astype(object).unique()), sort=False
-        )
+        levels = original.cat.categories.union(pd.Index(filling.unique().tolist()), sort=False)
         return pd.Series(pd.Categorical(merged, levels, original.cat.ordered))
     keeps_type = is_time or not isinstance(original.dtype, np.dtype)
     return (

@@ -74,10 +74,11 @@ def summarise(frame: pd.DataFrame, codec: TableCodec) -> Summary:
         "Modelled as data: {}. If one is another column's error, name it as that column's `risk` "
         "in the schema. An error is a number that is not negative, in its column's unit; a flag is "
         "-1, 0 or 1; a correlation lies from -1 to 1, between two columns with errors.": [
-            repr(name) for name in pairing.unpaired(list(codec.coders))
+            repr(name) for name in pairing.unpaired(frame, list(codec.coders))
         ],
         "Errors far wider than the values' own scatter cannot be right: {}. If they are variances, "
-        "percentages or other units, convert them, or give the schema a `risk_factor`.": too_wide,
+        "percentages or other units, convert them, or give the schema a `risk_as` or a "
+        "`risk_factor`.": too_wide,
         "Noise swamps {}. The data say little of the true values there, so their spread is largely "
         "a guess, and their intervals are wide.": swamped,
         "Rows with no value are skipped: {}.": [] if used.all() else [f"{(~used).sum():,}"],
@@ -119,7 +120,8 @@ def _sources(column: Column, paired: Pairing) -> str:
     names += [name for both, name in paired.correlations.items() if column.name in both]
     factor = f" × {column.risk_factor:.3g}" if column.risk_factor else ""
     origin = " (from the value)" if column.risk_from_value and not column.error else ""
-    return ", ".join(map(str, names)) + factor + origin
+    form = f" as {column.risk_as}" if column.risk_as else ""
+    return ", ".join(map(str, names)) + form + factor + origin
 
 
 def _scatter(values: np.ndarray, errors: np.ndarray) -> float:

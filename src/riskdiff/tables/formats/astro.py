@@ -37,7 +37,7 @@ MAX_VECTOR = 32
 
 
 def format_of(source: Source) -> str | None:
-    head = source.head()
+    head = re.sub(rb"\r(?!\n)", b"\n", source.head())
     found = (name for name, signature in SIGNATURES.items() if re.match(signature, head))
     return next(found, "cds" if _read_me(source) else SUFFIXES.get(source.suffix))
 
@@ -81,7 +81,7 @@ def _fits(source: Source, _: str) -> Tables:
     def load(number: int) -> Any:
         with fits.open(source.seekable(), memmap=False) as units:
             if isinstance(unit := units[number], fits.BinTableHDU):
-                return Table.read(unit)
+                return _binary_table(unit)
             # In a table of ASCII, astropy reads a blank as 0 and fails at a column's null.
             typed_as, columns = np.asarray(unit.data), {}
             for column in unit.columns:
@@ -96,6 +96,33 @@ def _fits(source: Source, _: str) -> Tables:
             for number, unit in enumerate(units)
             if isinstance(unit, fits.TableHDU | fits.BinTableHDU)
         ]
+
+
+def _binary_table(unit: Any) -> Any:
+    """Find the nulls among the stored values, as the standard has it.
+
+    astropy looks for TNULL after it has scaled a column, and reads a logical null as false.
+    """
+    from astropy.table import Column, MaskedColumn, Table
+
+    nulls = {}
+    for about in unit.data.columns:
+        if about.format.format == "L":
+            nulls[about.name] = 0
+        elif about.null is not None:
+            nulls[about.name], about.null = about.null, None
+    stored, table = np.asarray(unit.data), Table.read(unit)
+    for name, null in nulls.items():
+        column = table.columns.get(name)
+        if not isinstance(column, Column) or stored[name].size != column.size:
+            continue
+        values = np.asarray(column)
+        gaps = (stored[name] == null).reshape(column.shape)
+        # For unsigned numbers, astropy also writes a TNULL that holds after the scaling.
+        if values.dtype.kind == "u" and (values == null).sum() > gaps.sum():
+            gaps = values == null
+        table[name] = MaskedColumn(values, mask=gaps | np.ma.getmaskarray(column))
+    return table
 
 
 def _votable(source: Source, _: str) -> Tables:
@@ -118,13 +145,26 @@ def _ascii(source: Source, form: str) -> Tables:
 
     with source.text() as file:
         lines = file.read().splitlines()
-    if form == "cds" and (read_me := _read_me(source)):
-        reader = ascii.Cds(readme=str(read_me))
+    if form == "cds":
+        read_me = _read_me(source)
+        reader = ascii.Cds(readme=read_me and str(read_me))
         reader.data.table_name = source.path.name.removesuffix(".gz")
-        table = ascii.BaseReader.read(reader, lines)
+        table = ascii.BaseReader.read(reader, [line for line in lines if line.strip()])
+        for about in reader.header.cols:
+            table[about.name] = _with_stated_null(table[about.name], about)
     else:
         table = ascii.read(lines, format=form, guess=False)
     return [("", (len(table), len(table.columns)), lambda: table)]
+
+
+def _with_stated_null(column: Any, about: Any) -> Any:
+    """astropy misses `?=-9.9` where the cells say -9.90, or after the asterisk of a note."""
+    noted = re.match(r"\*(?:[\[\]]\S*[\[\]])?\?=(\S+)", about.description)
+    null = noted[1] if noted else getattr(about, "null", "")
+    if column.dtype.kind not in "if" or not cells.is_number(null):
+        return column
+    values = np.asarray(column)
+    return np.ma.array(values, mask=np.ma.getmaskarray(column) | (values == float(null)))
 
 
 def _scalars(name: str, column: Any) -> dict[str, pd.Series]:

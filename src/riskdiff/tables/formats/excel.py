@@ -14,7 +14,8 @@ from riskdiff.columns import cells
 from riskdiff.columns.sizes import check_size
 from riskdiff.errors import InputError
 from riskdiff.tables.decimals import respell_numbers
-from riskdiff.tables.formats import typed
+from riskdiff.tables.footer import without_summaries
+from riskdiff.tables.formats import formatting, typed
 from riskdiff.tables.header import PREVIEW_LINES, Record, find_header, name_columns
 from riskdiff.tables.source import Source
 
@@ -29,28 +30,37 @@ FIRST_DAY = datetime(1900, 3, 1)
 
 
 def read(source: Source) -> pd.DataFrame:
-    grid = _grid(source)
+    grid, sheet, merged = _grid(source)
+    # Titles and notes are merged across, and must stay as narrow as they look.
+    grid = formatting.filled(grid, [(first, (last[0], first[1])) for first, last in merged])
     text = grid.map(_spelt).astype(cells.TEXT)
-    header = _find_names(source, text)
+    header = _find_names(source, text, merged)
     text = _without_notes(text.loc[header.line + 1 :], grid)
     used = (text != "").any().to_numpy(bool) | np.array(header.fields, dtype=object).astype(bool)
     header = Record(header.line, list(compress(header.fields, used)))
-    text = name_columns(source, header, text.loc[:, used])
-    values = grid.loc[text.index, used].set_axis(text.columns, axis=1)
+    text, grid = (formatting.filled(part.loc[text.index, used], merged) for part in (text, grid))
+    text = name_columns(source, header, text)
+    values = grid.loc[text.index].set_axis(text.columns, axis=1)
+    places = dict(zip(text.columns, grid.columns, strict=True))
 
     # Only what was typed as text can have a decimal comma.
     is_text = values.map(type).eq(str)
     text = text.mask(is_text, respell_numbers(text.where(is_text, ""), source.decimal))
+    text = without_summaries(text)
+    values, is_text = values.loc[text.index], is_text.loc[text.index]
     columns = {}
     for name, column in text.items():
-        own = values[name].mask(is_text[name]).infer_objects()
+        own = values[name].mask(is_text[name])
+        if (dated := formatting.with_serials(own)) is not own:
+            own, column = dated, column.mask(dated.notna(), dated.map(_spelt))
+        own = own.infer_objects()
         one_type = own.notna().any() and cells.text(column[is_text[name]]).isna().all()
         columns[name] = typed.plain(own) if one_type and own.dtype != object else column
-    return pd.DataFrame(columns)
+    return formatting.with_percent_signs(source, sheet, pd.DataFrame(columns), places)
 
 
-def _grid(source: Source) -> pd.DataFrame:
-    """Return the chosen sheet's rows and columns that hold anything, by their numbers."""
+def _grid(source: Source) -> tuple[pd.DataFrame, str, list[formatting.Block]]:
+    """Return the chosen sheet's rows and columns that hold anything, its name and merged cells."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     with CalamineWorkbook.from_object(source.seekable()) as book:
@@ -63,17 +73,19 @@ def _grid(source: Source) -> pd.DataFrame:
     sheet = sheets[source.choose([sheet.name for sheet in sheets], shapes)]
     check_size(sheet.height, sheet.width, str(source))
     grid = pd.DataFrame(sheet.to_python(), dtype=object).map(_cell).astype(object)
-    grid.index += 1 + (sheet.start or (0, 0))[0]
+    top, left = sheet.start or (0, 0)
+    grid.index, grid.columns = grid.index + top + 1, grid.columns + left + 1
     grid = grid.loc[source.header_line or 1 :]
     grid = grid.loc[(grid != "").any(axis=1), (grid != "").any()]
     if grid.empty:
         raise InputError(f"{source}, sheet {sheet.name!r} is empty. Check --sheet.")
-    return grid.rename_axis(f"{source}, sheet {sheet.name!r}, row")
+    merged = formatting.merged_blocks(source, sheet)
+    return grid.rename_axis(f"{source}, sheet {sheet.name!r}, row"), sheet.name, merged
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, str):
-        return value.strip()
+        return value.strip().strip(cells.SPACES)
     return datetime.combine(value, time()) if type(value) is date else value
 
 
@@ -83,7 +95,7 @@ def _spelt(value: Any) -> str:
     return cells.label(value)
 
 
-def _find_names(source: Source, text: pd.DataFrame) -> Record:
+def _find_names(source: Source, text: pd.DataFrame, merged: list[formatting.Block]) -> Record:
     top = text.head(PREVIEW_LINES)
     # Notes beside the table must not make its header look mostly empty.
     counts = (top != "").sum()
@@ -94,11 +106,19 @@ def _find_names(source: Source, text: pd.DataFrame) -> Record:
     line = top.index[0] if source.header_line else find_header(source, records).line
     # Details of an export, or names of groups, may fill most of a row. The names fill more.
     words = list(takewhile(lambda r: not r.numbers, (r for r in records if r.line >= line)))
+    groups = {
+        top for (top, left), (_, right) in merged if {left, right} <= set(dense) and left < right
+    }
+    words = [record for record in words if record.line not in groups] or words
     if 0 < len(words) <= HEADER_ROWS and not source.header_line:
         line = max(
             words, key=lambda r: len(set(map(str.lower, r.filled)) - set(cells.MISSING))
         ).line
-    return Record(line, list(text.loc[line]))
+    names = text.loc[line]
+    if line - 1 in groups and line - 1 in text.index:
+        above = formatting.filled(text.loc[[line - 1]], merged).iloc[0]
+        names = names.mask(names.duplicated(keep=False) & (names != ""), above + " " + names)
+    return Record(line, list(names))
 
 
 def _without_notes(text: pd.DataFrame, grid: pd.DataFrame) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
@@ -55,15 +56,42 @@ def _levels(column: pd.Series, codes: pd.Series, names: Mapping[Any, str]) -> pd
     return pd.Categorical.from_codes(pd.Index(codes).get_indexer(column), distinct)
 
 
+class _StataFile(StataReader):
+    """Before Stata 14, text was in its machine's code page. pandas takes that for Latin-1."""
+
+    code_page: str | None = None
+    guessed = ""
+    """Some text that was read as Latin-1, for want of a `code_page`."""
+
+    def _set_encoding(self) -> None:
+        self._encoding = "utf-8" if self._format_version >= 118 else self.code_page or "latin-1"
+
+    def _decode(self, s: bytes) -> str:
+        s = s.partition(b"\0")[0]
+        # An old file that a new Stata has saved again keeps its old bytes.
+        with suppress(UnicodeDecodeError):
+            return s.decode("utf-8" if self._format_version >= 118 else "ascii")
+        if self.code_page:
+            return s.decode(self.code_page)
+        self.guessed = s.decode("latin-1")
+        return self.guessed
+
+
 def _read_stata(source: Source) -> tuple[pd.DataFrame, Labels]:
-    content = source.seekable()
-    with warnings.catch_warnings(action="ignore"), StataReader(content) as file:
+    with warnings.catch_warnings(action="ignore"), _StataFile(source.seekable()) as file:
+        file.code_page = source.encoding
         names = list(file.variable_labels())
         # pandas has no public way to these two, short of reading the rows and applying all labels.
         uses = dict(zip(names, file._lbllist, strict=True))
         check_size(file._nobs, len(names), str(source))
         frame = file.read(convert_categoricals=False)
         sets = file.value_labels()
+    if file.guessed:
+        warnings.warn(
+            f"{source} does not state its encoding, and is read as Latin-1. If "
+            f"{file.guessed[:60]!r} looks wrong, pass --encoding, such as cp1251 or utf-8.",
+            stacklevel=1,
+        )
     return frame, {name: sets[used] for name, used in uses.items() if used in sets}
 
 

@@ -12,6 +12,7 @@ from riskdiff.columns import cells
 from riskdiff.columns.sizes import check_size
 from riskdiff.errors import InputError
 from riskdiff.tables.decimals import respell_numbers
+from riskdiff.tables.footer import without_summaries
 from riskdiff.tables.formats import aligned
 from riskdiff.tables.header import (
     HINT,
@@ -49,8 +50,11 @@ def read(source: Source) -> pd.DataFrame:
         parts.append(pd.DataFrame(dict(enumerate(columns)), index=np.array(places)))
     if not parts:
         raise InputError(f"{source} has column names and no rows. Add the data.")
-    frame = pd.concat(parts).rename_axis(f"{source}, line").apply(lambda column: column.str.strip())
-    return respell_numbers(name_columns(source, header, frame), source.decimal, delimiter == ";")
+    frame = pd.concat(parts).rename_axis(f"{source}, line")
+    frame = name_columns(
+        source, header, frame.apply(lambda c: c.str.strip().str.strip(cells.SPACES))
+    )
+    return without_summaries(respell_numbers(frame, source.decimal, delimiter == ";"))
 
 
 def _survey(source: Source) -> tuple[int, range]:
@@ -130,7 +134,7 @@ def _rows(source: Source, header: Record, records: Iterable[Record]) -> Iterator
             yield record
         elif len(fields) > width and not "".join(fields[width:]).strip():
             yield Record(record.line, fields[:width])
-        elif record.filled and not record.is_comment:
+        elif record.filled and not (record.is_comment or record.is_rule):
             raise InputError(
                 f"{source}, line {record.line} has {len(fields)} cells, and the table has {width} "
                 f"columns. Correct the line or its quotes, or {HINT}."
