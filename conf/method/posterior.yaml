@@ -3,8 +3,8 @@ defaults:
   - _self_
 
 _target_: riskdiff.methods.Posterior
-# The mixtures that draw clean rows. null chooses by the number of cells.
-mixtures: null
+mixtures: null  # has no effect, and is accepted for programs that state it
+# The mixture that completes the rows. null chooses by the number of cells.
 components: null
 factors: null
 mixture_steps: ${oc.select:posterior.mixture_steps,null}  # a sweep sets posterior.mixture_steps

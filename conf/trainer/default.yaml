@@ -1,5 +1,5 @@
 # Arguments of Lightning's Trainer. Add any other as +trainer.NAME=VALUE.
-max_steps: null  # null lets the method choose from the number of rows
+max_steps: null  # of all stages together; null lets the method choose from the number of rows
 minutes: null  # riskdiff's own: fewer steps if they would take longer than this
 accelerator: auto
 devices: 1  # more than one trains with DDP

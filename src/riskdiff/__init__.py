@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from riskdiff.diffusion.sde import SDE
     from riskdiff.evaluation.metrics.two_sample import TwoSampleMetric
     from riskdiff.inference.pooling import pool
-    from riskdiff.methods import Diffusion, Method
+    from riskdiff.methods import Diffusion, Method, Stage, Staged
     from riskdiff.networks import Backbone
     from riskdiff.observation.batch import Batch, Layout
     from riskdiff.observation.evidence import Observation
@@ -42,6 +42,8 @@ __all__ = [
     "RiskdiffError",
     "Sampler",
     "Splits",
+    "Stage",
+    "Staged",
     "TwoSampleMetric",
     "build",
     "fit",
@@ -64,6 +66,8 @@ _HOMES = {
     "TwoSampleMetric": "evaluation.metrics.two_sample",
     "Diffusion": "methods",
     "Method": "methods",
+    "Stage": "methods",
+    "Staged": "methods",
     "Backbone": "networks",
     "Batch": "observation.batch",
     "Layout": "observation.batch",

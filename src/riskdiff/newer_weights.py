@@ -4,6 +4,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
+RENAMED = {"log_size": "size.mean"}
+
 
 def added_in_format_3(module: nn.Module, *names: str, **values: Tensor) -> None:
     """Give an older model the present value of each of `names`, or else these `values`.
@@ -20,5 +22,8 @@ class _Filler:
         self.neutral = neutral
 
     def __call__(self, module: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+        for old, new in RENAMED.items():
+            if prefix + old in state:
+                state[prefix + new] = state.pop(prefix + old)
         for name, value in self.neutral.items():
             state.setdefault(prefix + name, value)

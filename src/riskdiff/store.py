@@ -4,7 +4,7 @@ import hashlib
 import json
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -24,6 +24,7 @@ from riskdiff.files import SCRATCH, atomic, atomic_folder, check_writable, curre
 from riskdiff.imports import add_code_dirs, code_dirs
 from riskdiff.models import GenerativeModel
 from riskdiff.moved import current
+from riskdiff.observation.tokens import Tokens
 from riskdiff.seeds import seeded
 from riskdiff.tables.table_codec import TableCodec
 
@@ -92,7 +93,10 @@ class Saved:
         node = _with_sizes(node, sizes)
         if config["sampler"].get("steps", 0) is None:
             config["sampler"]["steps"] = sampler.steps
-        return cls({"model": node, "sampler": config["sampler"]}, model, sampler, codec, report)
+        config = {"model": node, "sampler": config["sampler"]}
+        if method.layout.tokens != codec.layout.tokens:  # An earlier release began the run.
+            config["tokens"] = json.loads(json.dumps([*map(asdict, method.layout.tokens)]))
+        return cls(config, model, sampler, codec, report)
 
 
 def save(folder: Path, saved: Saved) -> None:
@@ -206,8 +210,11 @@ def _build(folder: Path, manifest: dict[str, Any], trust: bool) -> Saved:
                 f"it names {target}, and Python cannot find {package}. Name its folder with "
                 "--config-dir (config_dir in Python)."
             )
+    layout = codec.layout
+    if "tokens" in config:
+        layout = replace(layout, tokens=tuple(Tokens(**column) for column in config["tokens"]))
     with seeded("load"):
-        model = _make(config["model"] | {"_partial_": True})(layout=codec.layout)
+        model = _make(config["model"] | {"_partial_": True})(layout=layout)
     load_model(model, checked(WEIGHTS))
     report = None
     try:

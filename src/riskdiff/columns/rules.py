@@ -248,6 +248,11 @@ class Step(Rule):
         return abs(self._rounded(values[self.column]) - values[self.column]), risks[self.column]
 
     def repair(self, values: Values, rooms: Rooms) -> None:
+        # An end of the room that lay between two steps would hold a value there.
+        room, half = rooms[self.column], (self.size - self.precision) / 2
+        low, high = self._rounded(room.low + half), self._rounded(room.high - half)
+        for end, inner in ((room.low, low), (room.high, high)):
+            np.copyto(end, inner, where=low <= high)
         # The values were rounded once already, and those halfway must not all go one way.
         column = values[self.column] + self.precision * (uniform(len(values[self.column])) - 0.5)
         move(values, rooms, self.column, self._rounded(column), self.broken(values))
@@ -444,7 +449,7 @@ def fix(values: Values, rooms: Rooms, name: Name, to: np.ndarray, where: np.ndar
 
 def _tidy(values: np.ndarray) -> np.ndarray:
     """Take the last bits off a sum, so that 0.1 + 0.2 is 0.3."""
-    largest = np.nanmax(abs(values), initial=1e-200)
+    largest = abs(values).max(initial=1e-200, where=np.isfinite(values))
     return values.round(max(0, 13 - int(np.log10(largest)))) + 0.0
 
 

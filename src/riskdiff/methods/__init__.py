@@ -6,6 +6,8 @@ from riskdiff.methods.guided_baselines import RiskConditional, RiskRegressor, Ri
 from riskdiff.methods.method import Method
 from riskdiff.methods.posterior import Posterior
 from riskdiff.methods.risk_sensitive import RiskSensitive
+from riskdiff.methods.stage import Stage
+from riskdiff.methods.staged import Staged
 from riskdiff.methods.trained import Optim
 from riskdiff.methods.xd import XD
 
@@ -20,5 +22,7 @@ __all__ = [
     "RiskRegressor",
     "RiskSensitive",
     "RiskVariable",
+    "Stage",
+    "Staged",
     "Standard",
 ]

@@ -224,6 +224,7 @@ def outside_training() -> Iterator[None]:
 
 def _into_model(method: Method, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
     """In a checkpoint or a model of format 1, the model's tensors are the method's own."""
-    for name in method.model.state_dict():
-        if prefix + name in state:
+    parts = {name.partition(".")[0] for name in method.model.state_dict()}
+    for name in [key.removeprefix(prefix) for key in state if key.startswith(prefix)]:
+        if name.partition(".")[0] in parts:
             state[f"{prefix}model.{name}"] = state.pop(prefix + name)

@@ -5,6 +5,7 @@ from typing import Any
 from riskdiff.methods.staged import Staged
 from riskdiff.methods.stages.records import RecordStage
 from riskdiff.models.records.lstm_model import RecordModel, renamed
+from riskdiff.newer_weights import RENAMED
 
 
 def keep_lstms(method: Staged, checkpoint: dict[str, Any]) -> None:
@@ -23,7 +24,9 @@ def into_stages(method: Staged, checkpoint: dict[str, Any]) -> None:
     if "Schedule" in callbacks or not checkpoint.get("optimizer_states") or not method.prepared:
         return
     weights = {name.removeprefix("model."): w for name, w in method.named_parameters()}
-    names = (name.removeprefix("model.") for name in checkpoint["state_dict"])
+    names = [name.removeprefix("model.") for name in checkpoint["state_dict"]]
+    for before, after in RENAMED.items():
+        names = [name.replace(f"mixture.{before}", f"mixture.{after}") for name in names]
     place = {weights[name]: i for i, name in enumerate(n for n in names if n in weights)}
 
     [old], groups, moments, count = checkpoint["optimizer_states"], [], {}, 0

@@ -26,6 +26,9 @@ class Stage(ABC):
     peak = 1.0
     """The share of its groups' learning rates that it rises to."""
 
+    weight_decay = 0.0
+    """Of its groups, decoupled, where the optimiser is Adam or AdamW and states none itself."""
+
     every = 0
     """The steps between two calls of `goes_on`. With 0 there are none."""
 
@@ -55,9 +58,9 @@ class Stage(ABC):
     def end(self) -> None:  # noqa: B027
         """Called once the weights are final."""
 
-    def held_out_loss(self, rows: Batch) -> Tensor | float:
+    def held_out_loss(self, rows: Batch) -> Tensor | float | None:
         """Its term of `val_loss`, on rows as they were observed. It may use only the weights."""
-        return 0.0
+        return None
 
     def state_dict(self) -> dict[str, Any]:
         """What a checkpoint in the middle of the stage needs, besides the weights."""

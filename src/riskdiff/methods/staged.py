@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -68,18 +68,21 @@ class Staged(Trained):
     def loss(self, batch: Batch) -> Tensor:
         return self.stage.loss(batch)
 
-    def validation_loss(self, rows: Batch) -> Tensor:
-        return rows.x.new_zeros(()) + sum(stage.held_out_loss(rows) for stage in self.stages)
+    def validation_loss(self, rows: Batch) -> Tensor | None:
+        terms = [term for s in self.stages if (term := s.held_out_loss(rows)) is not None]
+        return rows.x.new_zeros(()) + sum(terms) if terms else super().validation_loss(rows)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Weights that no stage names, such as a subclass's own, learn at the plain rate."""
-        groups, named = [], set()
-        for weights, factor in [
-            *(g for s in self.stages for g in s.groups()),
-            (self.parameters(), 1),
-        ]:
+        groups, named, make = [], set(), partial(self.optim.optimizer)
+        is_adam = make.func in (torch.optim.Adam, torch.optim.AdamW)
+        may_decay = is_adam and not make.keywords.get("weight_decay")
+        wanted = [(*group, stage.weight_decay) for stage in self.stages for group in stage.groups()]
+        for weights, factor, decay in [*wanted, (self.parameters(), 1, 0)]:
             if new := [weight for weight in weights if weight not in named]:
                 groups.append({"params": new, "lr": factor * self.optim.lr})
+                if decay and may_decay:
+                    groups[-1] |= {"weight_decay": decay, "decoupled_weight_decay": True}
                 named.update(new)
         return groups
 

@@ -46,10 +46,10 @@ def effective_rows(rows: Batch) -> float:
 class Uncertain(nn.Module):
     """Values with a Gaussian posterior, and a prior N(0, τ²) shared along the `pooled` axes."""
 
-    def __init__(self, *shape: int, pooled: tuple[int, ...]) -> None:
+    def __init__(self, *shape: int, pooled: tuple[int, ...], std: float = 0.05) -> None:
         super().__init__()
         self.mean = nn.Parameter(torch.zeros(shape))
-        self.log_std = nn.Parameter(torch.full(shape, math.log(0.05)))
+        self.log_std = nn.Parameter(torch.full(shape, math.log(std)))
         self.pooled = pooled
 
     def forward(self, temperature: float = 1.0) -> Tensor:
@@ -79,7 +79,8 @@ class VariationalMixture(nn.Module):
         self.axes = nn.Parameter(torch.eye(cells, factors))
         self.log_length = nn.Parameter(torch.zeros(factors))
         self.log_unique = nn.Parameter(torch.full((cells,), -2.0))
-        self.log_size = nn.Parameter(torch.full((components, 1), -0.7))
+        self.usual_size = nn.Parameter(torch.tensor(-0.7))
+        self.size = Uncertain(components, 1, pooled=(0, 1), std=0.3)
         self.place = Uncertain(components, factors, pooled=(0,))
         self.shape = Uncertain(components, factors, factors, pooled=(0, 1, 2))
         self.unique = Uncertain(components, cells, pooled=(0, 1))
@@ -92,17 +93,29 @@ class VariationalMixture(nn.Module):
         # A model of format 2 draws its parameters, at this temperature, in place of `predictive`.
         self.register_buffer("is_of_format_2", torch.tensor(False))
         self.temperature = 0.7
-        added_in_format_3(self, is_of_format_2=torch.tensor(True))
-        self.batch = max(64, min(256, 2**21 // (cells * factors**2) * 8))
-        added_in_format_3(
-            self, "slopes.mean", "slopes.log_std", "usual_log_risk", "log_risk_spread"
+        added = (
+            "slopes.mean",
+            "slopes.log_std",
+            "size.log_std",
+            "usual_log_risk",
+            "log_risk_spread",
         )
+        added_in_format_3(
+            self, *added, usual_size=torch.tensor(0.0), is_of_format_2=torch.tensor(True)
+        )
+        self.batch = max(64, min(256, 2**21 // (cells * factors**2) * 8))
 
     def forward(self, risk: Tensor, temperature: float = 1.0) -> FactorAnalysers:
         """Draw the components from their posterior, as they are for rows of such risks."""
         drawn = [part(temperature) for part in (self.leaning, self.place, self.shape, self.unique)]
-        slopes = self.slopes.mean if self.is_of_format_2 else self.slopes(temperature)
-        return self._components(risk, [*drawn, slopes])
+        newer = [
+            p.mean if self.is_of_format_2 else p(temperature) for p in (self.size, self.slopes)
+        ]
+        return self._components(risk, drawn + newer)
+
+    @property
+    def uncertain(self) -> list[Uncertain]:
+        return [self.leaning, self.place, self.shape, self.unique, self.size, self.slopes]
 
     @torch.no_grad()
     def predictive(self, risk: Tensor) -> FactorAnalysers:
@@ -110,18 +123,18 @@ class VariationalMixture(nn.Module):
 
         Where components overlap, that uncertainty is part of the population's spread.
         """
-        parts = (self.leaning, self.place, self.shape, self.unique, self.slopes)
-        mixture, size = self._components(risk, [part.mean for part in parts]), self.log_size.exp()
+        mixture = self._components(risk, [part.mean for part in self.uncertain])
+        size = (self.usual_size + self.size.mean).exp()
         root = size[..., None] * (torch.eye(len(self.log_length)).to(size) + self.shape.mean)
         added = self.place.variance + size**2 * self.shape.variance.sum(dim=2)
         root = torch.linalg.cholesky_ex((root @ root.mT + added.diag_embed()).double()).L
         return mixture._replace(loading=self.axes * self.log_length.exp() @ root.to(size))
 
     def _components(self, risk: Tensor, values: list[Tensor]) -> FactorAnalysers:
-        leaning, place, shape, unique, slopes = values
+        leaning, place, shape, unique, size, slopes = values
         damage = (risk.tanh() - self.usual_damage) / self.damage_spread
         log_risk = ((risk.log() - self.usual_log_risk) / self.log_risk_spread).nan_to_num(0, 0, 0)
-        basis, size = self.axes * self.log_length.exp(), self.log_size.exp()
+        basis, size = self.axes * self.log_length.exp(), (self.usual_size + size).exp()
         return FactorAnalysers(
             (self.logit[:, None] + leaning @ damage.T).log_softmax(dim=0),
             self.centre + place @ basis.T,
@@ -189,8 +202,7 @@ class VariationalMixture(nn.Module):
         """Return minus the evidence bound for one of so many rows, and a sweep on from `clean`."""
         drawn = self(batch.risk)
         state = gibbs.sweep(drawn, batch, noise, clean)
-        uncertain = (self.place, self.shape, self.unique, self.leaning, self.slopes)
-        divergence = sum(p.divergence() for p in uncertain) - SPREAD_PRIOR * drawn.log_volume()
+        divergence = sum(p.divergence() for p in self.uncertain) - SPREAD_PRIOR * drawn.log_volume()
         return divergence / rows - _mean(state.log_likelihood, batch), state
 
     def fit(

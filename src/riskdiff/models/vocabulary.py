@@ -27,6 +27,7 @@ class Vocabulary(nn.Module):
     exact_only: Tensor
     first_cells: Tensor
     has_bins: Tensor
+    has_points: Tensor
 
     def __init__(self, columns: Sequence[Tokens]) -> None:
         super().__init__()
@@ -51,6 +52,7 @@ class Vocabulary(nn.Module):
             self.register_buffer(name, torch.tensor(field), persistent=False)
         self.register_buffer("first_cells", torch.tensor([c.cell for c in columns]), False)
         self.register_buffer("has_bins", torch.tensor([bool(c.edges) for c in columns]), False)
+        self.register_buffer("has_points", torch.tensor([bool(c.points) for c in columns]), False)
         self._points = [
             torch.tensor(c.points).view(len(c.points), -1 if c.points else 1) for c in columns
         ]

@@ -154,11 +154,6 @@ def test_a_finished_run_is_scored_again():
     assert len(pd.read_csv("runs/finished/samples.csv")) == 25
 
 
-@pytest.mark.xfail(
-    reason="BROKEN since 26dd8a7: a resumed run derives its tokens again, and gets others than "
-    "its checkpoint has. It must take the checkpoint's.",
-    strict=True,
-)
 def test_an_unfinished_run_goes_on_from_its_checkpoint():
     run = Path("runs/halfway")
     assert not main(["train", *overrides_of(run), f"hydra.run.dir={run}"])

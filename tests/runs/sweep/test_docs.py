@@ -45,6 +45,7 @@ def write_files(page, languages="python|yaml"):
 def _elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.delitem(sys.modules, "my_pieces", raising=False)
 
 
 def test_a_users_backbone_and_corruption_make_a_run():
@@ -54,6 +55,14 @@ def test_a_users_backbone_and_corruption_make_a_run():
     assert found["parameters"] == (3 + 1) * 32 + (16 + 1) * 2
     assert found["noise_rms"] == pytest.approx(0.5 / 12**0.5 / 1.25**0.5, rel=0.2)
     assert {"val_score", "restoration_rmse", "cpu_seconds"} <= found.keys()
+
+
+def test_a_users_em_method_trains_in_rounds():
+    write_files("extending.md")
+    [line] = (line for line in lines("extending.md") if "method=em" in line)
+    assert main([*arguments(line), *SHORT, "trainer.max_steps=9", "sampler.steps=4"]) == 0
+    found = json.loads(Path("runs/em/metrics.json").read_text())
+    assert [found[f"round{number}_steps"] for number in (1, 2, 3)] == [3, 3, 3]
 
 
 def test_a_users_data_set_method_metric_and_noise_join_a_sweep(runs):

@@ -141,4 +141,5 @@ class ContinuousStage(DenoisingStage):
             ).fit(x[learn], label, None if weights.std() == 0 else weight[learn])
             scores = trees.decision_function(x[test])
             auc += roc_auc_score(label, scores, sample_weight=weight[test]) / 2
-        return bool(auc - 0.5 > SIGNIFICANT * (weights.square().mean() / (12 * half)) ** 0.5)
+        # Under chance the two folds' AUCs nearly agree, so their mean varies as much as one.
+        return bool(auc - 0.5 > SIGNIFICANT * (weights.square().mean() / (6 * half)) ** 0.5)

@@ -37,6 +37,7 @@ def growth(rows: int) -> float:
 class MaskedStage(DrawingStage):
     """Trains a masked model until some held-out rows stop growing likelier."""
 
+    weight_decay = 0.02
     targets: Tensor | None = None
     """The columns to learn, if not all."""
 
@@ -44,6 +45,7 @@ class MaskedStage(DrawingStage):
         super().__init__(draws)
         self.masked, self.vocabulary, self.steps = masked, masked.vocabulary, steps
         self.least, self.best_step, self.best = torch.inf, 0, dict[str, Tensor]()
+        self.is_overfitted = False
 
     def groups(self) -> list[Group]:
         masked = self.masked
@@ -86,8 +88,6 @@ class MaskedStage(DrawingStage):
         elif taken >= self.best_step + PATIENCE * self.every:
             self.is_overfitted = True
         return not self.is_overfitted
-
-    is_overfitted = False
 
     def end(self) -> None:
         if self.is_overfitted:
@@ -182,7 +182,7 @@ class RefitStage(DrawingStage):
 
     name = "refit"
     peak = 0.3
-    LEAST_STEPS = 100
+    LEAST_STEPS = 300
 
     def __init__(self, first: DiscreteStage) -> None:
         super().__init__(first.draws)
@@ -201,7 +201,9 @@ class RefitStage(DrawingStage):
     def loss(self, batch: Batch) -> Tensor:
         batch, masked = batch.take(slice(BATCH)), self.first.masked
         drawn = masked.vocabulary.identify(Batch.exact(self.draws.of(batch).x))
-        return masked_loss(masked, batch, self.noise, drawn=drawn, predicts_draws=True)
+        return masked_loss(
+            masked, batch, self.noise, drawn=drawn, predicts_draws=True, as_in_sampling=0.5
+        )
 
 
 class GapStage(MaskedStage):

@@ -8,8 +8,8 @@ from riskdiff.models.vocabulary import UNKNOWN, Vocabulary
 from riskdiff.observation import Batch
 from riskdiff.observation.noise import Noise
 
-WITHOUT_MEASUREMENTS = 0.1
-"""Sampling never shows the model a measurement, so this share of the rows does without."""
+AS_IN_SAMPLING = 0.1
+"""The share of rows that show no measurement and predict none, as the sampler does."""
 
 
 def masked_loss(
@@ -19,6 +19,7 @@ def masked_loss(
     targets: Tensor | None = None,
     drawn: Tensor | None = None,
     predicts_draws: bool = False,
+    as_in_sampling: float = AS_IN_SAMPLING,
 ) -> Tensor:
     """Mask a uniform share of each row's `targets` columns, and return their mean −ln Σ p·L.
 
@@ -31,7 +32,8 @@ def masked_loss(
     share, drawn_share, free = torch.rand(3, rows.rows, device=known.device)
     chance = torch.rand_like(known.T, dtype=torch.float)
     masked = chance <= share.maximum(chance.amin(dim=0))
-    masked |= vocabulary.has_bins[:, None] & (free < WITHOUT_MEASUREMENTS)
+    unused = ~vocabulary.has_points[:, None] & (free < as_in_sampling)
+    masked |= unused
     if targets is not None:
         masked &= targets.to(masked.device)[:, None]
     if drawn is not None:
@@ -43,7 +45,7 @@ def masked_loss(
         if predicts_draws:
             likelihood = vocabulary.one_hot(drawn, 0.0)
     shown = model.shown(evidence) * vocabulary.by_token(~masked)
-    weight = masked / masked.sum(dim=0).clamp(min=1)
+    weight = (masked & ~unused) / (masked & ~unused).sum(dim=0).clamp(min=1)
     if rows.weight is not None:
         weight = weight * rows.weight / rows.weight.mean()
     return (weight * model.surprise(shown, likelihood)).sum(dim=0).mean()

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from riskdiff.data.datamodule import RiskData
     from riskdiff.diffusion.samplers import Sampler
     from riskdiff.methods.method import Method
+    from riskdiff.observation.batch import Layout
 
 
 class Pieces(NamedTuple):
@@ -70,21 +71,23 @@ def build(
 
     `begun` is a folder in which this very run may have left a checkpoint.
     """
+    from riskdiff.runs.config.begun import Begun
     from riskdiff.seeds import seeded
 
     make(cfg.sampler)  # A mistake in it should not wait for the data.
+    run = Begun(begun) if begun else None
     with seeded(cfg.seed, "data"):
         data = make(cfg.data, **data_arguments)
         data.rejoin = rejoin and not cfg.get("callbacks")  # they watch the validation rows
-        data.structured = is_structured(cfg.method) and not (begun and _has_one_stage(begun))
-        _ = data.splits
-    return build_method(cfg, data)
+        data.structured = is_structured(cfg.method) and not (run and run.has_one_network)
+        layout = data.splits.codec.layout
+    return build_method(cfg, data, run.layout(layout) if run else layout)
 
 
-def build_method(cfg: DictConfig, data: "RiskData") -> Pieces:
+def build_method(cfg: DictConfig, data: "RiskData", layout: "Layout | None" = None) -> Pieces:
     from riskdiff.seeds import seeded
 
-    sampler, layout = make(cfg.sampler), data.splits.codec.layout
+    sampler, layout = make(cfg.sampler), layout or data.splits.codec.layout
     with seeded(cfg.seed, "init"):
         method = make(cfg.method, layout=layout, **_optim(cfg))
     method.seed, method.predict_sampler = cfg.seed, sampler
@@ -98,17 +101,6 @@ def is_structured(method: DictConfig) -> bool:
     kind = _partial(method).func
     is_posterior = isinstance(kind, type) and issubclass(kind, Posterior)
     return is_posterior and method.get("cascade") is not False
-
-
-def _has_one_stage(folder: Path) -> bool:
-    """A run that release 0.1.0 began goes on with the model that it had."""
-    import torch
-
-    from riskdiff.runs.training.trainer import find_checkpoint
-
-    path = find_checkpoint(folder)
-    weights = torch.load(path, "cpu", mmap=True)["state_dict"] if path else ()
-    return any(name.startswith(("network.", "model.network.")) for name in weights)
 
 
 def train(
