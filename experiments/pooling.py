@@ -17,10 +17,7 @@ import statsmodels.api as sm
 from statsmodels.imputation import mice
 
 import riskdiff
-from riskdiff.api.arguments import configure
 from riskdiff.progress import hidden
-from riskdiff.runs import config
-from riskdiff.store import Saved
 
 ROWS, MISSING, SLOPE, COPIES = 300, 0.4, 0.5, 20
 
@@ -33,20 +30,8 @@ def study(seed: int) -> pd.DataFrame:
 
 
 def ours(table: pd.DataFrame, seed: int) -> list[float]:
-    """`fit --ensemble 10`, less what members do not use: the diffusion and its two mixtures."""
-    cfg = configure(
-        "gaussian",
-        seed,
-        ["trainer.max_steps=1"],
-        None,
-        False,
-        None,
-        ensemble=10,
-    )
-    pieces = config.build(cfg, rejoin=True, frame=table)
-    config.train(cfg, pieces)
-    saved = Saved.trained(cfg, pieces.method, pieces.sampler, pieces.data.splits.codec)
-    model = riskdiff.Model(saved)
+    """The copies come from the ensemble alone, so the rest of the training is cut short."""
+    model = riskdiff.fit(table, seed=seed, overrides=["trainer.max_steps=1"], ensemble=20)
     copies = model.denoise(table, draws=COPIES, seed=seed).groupby("_draw")
     fits = [sm.OLS(copy["y"], sm.add_constant(copy[["x", "z"]])).fit() for _, copy in copies]
     slopes, variances = [f.params["x"] for f in fits], [f.bse["x"] ** 2 for f in fits]

@@ -17,5 +17,5 @@ cascade: null
 # The discrete stage. It stops sooner if held-out rows stop growing likelier.
 discrete_steps: null
 discrete_width: null
-# So many bootstrap fits put the model's own uncertainty into denoise.
+# Such as 20: the most chains that draw the population's posterior, for intervals.
 ensemble: null

@@ -5,4 +5,4 @@ noise: ${noise}
 # 1, 2, 4, ... components are tried. null allows up to 32, and fewer on wide or long tables.
 max_components: ${oc.select:xd.max_components,null}
 iterations: ${oc.select:xd.iterations,40}  # EM steps for each of them
-ensemble: null  # so many bootstrap fits put the model's own uncertainty into denoise
+ensemble: null  # such as 20: the most chains that draw the population's posterior, for intervals

@@ -109,8 +109,11 @@ def test_samples_are_valid_and_exact_cells_stay(seed, tiny, tmp_path, monkeypatc
         assert made.notna().all(), column
         if column.kind in ("category", "boolean"):
             assert made.isin(seen).all(), column
-        elif not column.risk:
+        elif not column.risk and column.kind == "date":
             assert made.between(seen.min(), seen.max()).all(), column
+        elif not column.risk:  # A tail may go on past the range, but not across zero.
+            assert made.between(seen.min(), seen.max()).mean() > 0.5, column
+            assert seen.min() < 0 or made.min() >= 0, column
         assert column.kind != "integer" or not (made % 1).any(), column
         if table[column.name].dtype.kind in "biufM":
             assert samples[column.name].dtype == table[column.name].dtype, column

@@ -115,7 +115,7 @@ def test_an_ensemble_gives_rubins_variance_and_draws_without_one_say_so(truth, r
         riskdiff.fit(table, overrides=QUICK).denoise(table, draws=2)
 
 
-def test_a_cascades_ensemble_differs_in_both_stages_and_is_saved(truth, rng, tmp_path):
+def test_a_cascades_ensemble_varies_its_levels_and_is_saved(truth, rng, tmp_path):
     table = truth.assign(level=np.where(rng.random(N) < 0.5, "a", "b")).head(200)
     table = table.mask(rng.random(table.shape) < [0, 0.7, 0, 0.7])
     model = riskdiff.fit(table, ensemble=6, overrides=[*CASCADE, "method.discrete_steps=60"])
@@ -125,8 +125,9 @@ def test_a_cascades_ensemble_differs_in_both_stages_and_is_saved(truth, rng, tmp
         riskdiff.load(tmp_path / "model").denoise(table, draws=60), copies
     )
     means = copies.assign(level=copies["level"] == "a").groupby("_draw")[["y", "level"]].mean()
-    members = means.groupby(means.index % 6)
-    assert (10 * members.mean().var() > 2 * members.var().mean()).all()
+    # Rubin's variance between copies, for a mean with 70% of its cells missing.
+    between = table["level"].isna().mean() / table["level"].count() / 4
+    assert means["level"].var() == pytest.approx(between, rel=0.5)
 
 
 def test_rules_and_counts_keep_to_limits_through_the_cascade(rng):

@@ -82,7 +82,7 @@ def configure(
     for name, value in options.items():
         if value is not None and value is not False:
             group = "method" if name == "ensemble" else "data"
-            if name not in composition.cfg[group] or (series and name == "ensemble"):
+            if name not in composition.cfg[group]:
                 chosen = "series" if series else f"method={composition.choices['method']}"
                 raise InputError(f"--{name} does not apply to {chosen}.")
             composition.cfg[group][name] = (

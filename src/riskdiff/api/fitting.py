@@ -1,5 +1,6 @@
 """From a user's table to a model, by the same path as any run."""
 
+import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -11,6 +12,7 @@ from omegaconf import DictConfig
 
 from riskdiff.api.arguments import Risk, Table, configure, data_arguments, frame_with_risks
 from riskdiff.api.model import Model
+from riskdiff.columns.sizes import SMALL_TABLE
 from riskdiff.data.own import OwnData
 from riskdiff.devices import Device, choose_device
 from riskdiff.evaluation.reports.fit_page import fit_report
@@ -18,11 +20,17 @@ from riskdiff.evaluation.scoring import with_own_gaps
 from riskdiff.evaluation.solver import shortest_solver
 from riskdiff.host import isolated
 from riskdiff.inference.listing import Listing, cut_columns
+from riskdiff.methods import XD, Posterior
+from riskdiff.methods.ensemble_fit import EnsembleFit
+from riskdiff.mixtures.bayesian.sampler import suits
 from riskdiff.runs import config
 from riskdiff.seeds import seeded
 from riskdiff.store import Saved
 from riskdiff.tables.reader import Reading, reading_in
 
+log = logging.getLogger(__name__)
+
+SMALL_TABLE_CHAINS = 20
 REPORT_ROWS = 2000
 REPORT_CELLS = 150_000
 """Wide rows are slow to sample, so the report takes as few as a quarter of `REPORT_ROWS`."""
@@ -80,7 +88,7 @@ def fit(  # type: ignore[misc]
         blunders: Whether a few cells are plain wrong, with nothing to mark them.
         weight: The column that says how many of the population a row stands for.
         repeats: The column whose value is shared by the rows that measure one object.
-        ensemble: So many bootstrap fits put the model's own uncertainty into `denoise`.
+        ensemble: Such as 20, for intervals from `estimate`, `regress`, `summary` and `pool`.
         cut: Such as `{"flux": (1, None)}`, if a row is listed only where its measured value lay in
             that range. The model is then of the population before the cut.
         dry_run: Do not train, and return what was understood of each column.
@@ -125,7 +133,10 @@ def learn(
     """Train, pass the model to `keep`, and only then compare some samples with the data."""
     config.train(cfg, pieces, checkpoint=checkpoint)
     method = pieces.method
-    if cfg.sampler.get("steps", 0) is None and not (method.step_limit or method.budget):
+    with seeded(cfg.seed, "small table"):
+        is_small = _fall_back(pieces)
+    hurried = method.step_limit or method.budget or is_small
+    if cfg.sampler.get("steps", 0) is None and not hurried:
         with seeded(cfg.seed, "solver"):
             pieces = pieces._replace(sampler=shortest_solver(method.model))
     saved = Saved.trained(cfg, pieces.method, pieces.sampler, pieces.data.splits.codec)
@@ -141,6 +152,20 @@ def learn(
     for caution in cautions:
         warnings.warn(caution, stacklevel=3)
     return Model(replace(saved, report=page))
+
+
+def _fall_back(pieces: config.Pieces) -> bool:
+    """No one fit suits a few rows, so let the mixtures that they allow draw for the model."""
+    method, splits = pieces.method, pieces.data.splits
+    model, rows = method.model, splits.train.join(splits.validation)
+    is_ours = type(method) in (Posterior, XD)
+    if not (is_ours and rows.rows <= SMALL_TABLE and suits(rows, model.layout)):
+        return False
+    if not (asked := bool(model.mixture_draws)):
+        EnsembleFit(model, rows, SMALL_TABLE_CHAINS).run()
+    model.mixture_draws.stand_in(asked)
+    log.info("With %d rows, the model is an average over Gaussian mixtures.", rows.rows)
+    return True
 
 
 def _report(pieces: config.Pieces) -> tuple[str, list[str]]:

@@ -1,7 +1,8 @@
 """A trained model, in the user's own columns and units."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 from os import PathLike
@@ -23,9 +24,13 @@ from riskdiff.files import check_writable
 from riskdiff.host import isolated
 from riskdiff.inference.conditions import Condition
 from riskdiff.inference.denoising import Denoising
+from riskdiff.inference.estimates import Estimation, as_sample
 from riskdiff.inference.listing import Listing
+from riskdiff.inference.quantities import Quantities, as_table, levels_of
+from riskdiff.inference.regression import Regression
 from riskdiff.inference.row_likelihood import RowLikelihood
 from riskdiff.inference.sampling import sample_rows
+from riskdiff.inference.tails import Tails
 from riskdiff.seeds import seeded
 from riskdiff.tables.reader import Reading
 from riskdiff.tables.table_codec import TableCodec
@@ -76,6 +81,8 @@ class Model:
         draws: int | None = None,
         seed: int = 0,
         *,
+        quantiles: Iterable[float] | None = None,
+        above: Mapping[Any, float] | None = None,
         statics: Table | None = None,
         statics_out: StaticsOut = None,
         device: Device = None,
@@ -88,14 +95,82 @@ class Model:
         and `_draw`. Exact cells, and columns that are not modelled, come back unchanged.
         A file takes the options of `fit` for reading, and its rows are numbered from 0.
 
+        `quantiles`, such as (0.05, 0.95), adds `<column>_q0.05` and so on. `above`, such as
+        {"x": 1.5}, adds `x_above`: the chance that the true value is greater.
+
         `statics` holds what is known of series' attributes. `statics_out` is as in `sample`, and
         gets estimates of the rest.
         """
         table = frame_with_risks(frame, risk, **reading)
         known, kept = statics_frame(statics, reading), Statics(self._saved.codec, statics_out)
-        parts = list(kept.take_from(denoise_parts(self._saved, table, draws, seed, device, known)))
+        each = denoise_parts(self._saved, table, draws, seed, device, known, quantiles, above)
+        parts = list(kept.take_from(each))
         keeps_index = len(parts) == 1 and isinstance(frame, pd.DataFrame)
         return kept.beside(parts[0] if keeps_index else pd.concat(parts, ignore_index=True))
+
+    @isolated()
+    def estimate(
+        self, statistic: Callable[[pd.DataFrame], Any], level: float = 0.95, seed: int = 0
+    ) -> pd.DataFrame:
+        """Return a quantity of the population, with an interval. The model needs an ensemble.
+
+        `statistic` takes a large frame of clean rows, as from `sample`, and returns a number, a
+        dict or a Series. The result has a row for each quantity, with its `estimate`,
+        `standard_error`, `low` and `high`.
+        """
+        if not callable(statistic):
+            raise InputError("`statistic` must be a function of a DataFrame of clean rows.")
+        with self._estimation(level, seed) as estimation:
+            return estimation.run(lambda values: statistic(as_sample(estimation.codec, values)))
+
+    @isolated()
+    def regress(self, formula: str, level: float = 0.95, seed: int = 0) -> pd.DataFrame:
+        """Like `estimate`, for the coefficients of such as "y ~ x + site", and the `scatter`."""
+        codec = _with_columns(self._saved.codec)
+        regression = Regression(formula, levels_of(codec))
+        with self._estimation(level, seed) as estimation:
+            found = estimation.run(lambda values: regression(as_table(codec, values)))
+        regression.check(estimation.draws)
+        return found
+
+    @isolated()
+    def summary(
+        self,
+        frame: Table | None = None,
+        out: str | PathLike[str] | None = None,
+        seed: int = 0,
+        *,
+        by: Any = None,
+        formula: str | None = None,
+        above: Mapping[Any, float] | None = None,
+        level: float = 0.95,
+        statics: Table | None = None,
+        **reading: Unpack[Reading],
+    ) -> pd.DataFrame:
+        """Like `estimate`, for each column's moments, quantiles or shares, and the correlations.
+
+        `by` adds the same for each level of a column, `formula` a regression, and `above` the
+        shares over thresholds. With `out`, that folder gets summary.csv, report.html and the
+        figures, which also show the measurements in `frame`.
+        """
+        from riskdiff.evaluation.reports.population_page import Summary  # slow to import
+
+        codec = _with_columns(self._saved.codec, statics_frame(statics, reading))
+        table = None if frame is None else frame_with_risks(frame, None, **reading)
+        quantities = Quantities(codec, by, formula, above)
+        if out is not None:
+            _check_folder(Path(out), "summary")
+        with self._estimation(level, seed) as estimation:
+            found = Summary(codec, quantities, estimation, table)
+        if out is not None:
+            found.write(Path(out), lambda q: self.denoise(table, seed=seed, quantiles=q))
+        return found.frame()
+
+    @contextmanager
+    def _estimation(self, level: float, seed: int) -> Iterator[Estimation]:
+        saved = self._saved
+        with seeded(whole_number("seed", seed, 0), "estimate"):
+            yield Estimation(_with_columns(saved.codec), saved.model, saved.sampler, level)
 
     @isolated()
     def log_likelihood(
@@ -145,9 +220,7 @@ class Model:
         saved, table = self._saved, frame_with_risks(frame, risk, **reading)
         codec = _with_columns(saved.codec, statics_frame(statics, reading))
         if out is not None:
-            if (Path(out) / store.MANIFEST).exists() or Path(out).is_file():
-                raise InputError(f"{out} is a model or a file. Name another folder for the check.")
-            check_writable(Path(out))
+            _check_folder(Path(out), "check")
         with seeded(whole_number("seed", seed, 0), "check"):
             found = check(codec, saved.model.cpu(), saved.sampler, table)
         if out is not None:
@@ -210,18 +283,34 @@ def denoise_parts(
     seed: int,
     device: Device = None,
     statics: pd.DataFrame | None = None,
+    quantiles: Iterable[float] | None = None,
+    above: Mapping[Any, float] | None = None,
 ) -> Iterator[pd.DataFrame]:
     """Return `Model.denoise`'s rows in parts."""
     draws = None if draws is None else whole_number("draws", draws, 1)
+    tails = Tails.parse(_with_columns(saved.codec), quantiles, above)
+    if draws and tails.columns:
+        raise InputError("--quantiles and --above go with estimates, not with --draws.")
     denoising = Denoising(_with_columns(saved.codec, statics), saved.model, saved.sampler, frame)
-    if draws and draws > 1 and not saved.model.members and len(saved.codec.layout.shape) == 1:
+    if (
+        draws
+        and draws > 1
+        and not (saved.model.members or saved.model.uncertainty)
+        and len(saved.codec.layout.shape) == 1
+    ):
         warnings.warn(
             "These draws leave out how uncertain the model itself is, so intervals for a mean or "
-            "a slope over many rows will be too narrow. For those, fit with --ensemble 10.",
+            "a slope over many rows will be too narrow. For those, fit with --ensemble 20.",
             stacklevel=3,
         )
-    parts = denoising.draws(draws) if draws else denoising.means()
+    parts = denoising.draws(draws) if draws else denoising.means(tails)
     return _seeded_parts(parts, seed, "denoise", _moved(saved, device))
+
+
+def _check_folder(out: Path, use: str) -> None:
+    if (out / store.MANIFEST).exists() or out.is_file():
+        raise InputError(f"{out} is a model or a file. Name another folder for the {use}.")
+    check_writable(out)
 
 
 def _with_columns(codec: Codec, statics: pd.DataFrame | None = None) -> ColumnCodec:

@@ -16,6 +16,7 @@ COMMANDS = {
     "fit": "Learn a model from your own table or events file.",
     "sample": "Generate rows from a saved model.",
     "denoise": "Estimate the true values behind noisy and missing cells.",
+    "summary": "Estimate the population's quantities with intervals, and draw figures of them.",
     "check": "Ask whether a model and the stated errors explain noisy rows.",
     "train": "Train and evaluate one run or, with -m, a sweep.",
     "evaluate": "Sample and score finished runs again, without training.",

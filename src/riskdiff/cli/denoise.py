@@ -13,6 +13,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--draws", type=int, metavar="K", help="write K complete copies, not means and deviations"
     )
+    parser.add_argument(
+        "--quantiles", metavar="Q,Q", help="add each number's quantiles, such as 0.05,0.5,0.95"
+    )
+    options.add_above(parser, "add the chance that a row's true value lies above this")
     options.add_seed(parser)
     options.add_device(parser)
 
@@ -21,6 +25,8 @@ def run(args: Namespace) -> None:
     with lasting_imports():
         frame, statics = options.read_inputs(args)
         options.check_out(args, args.table, args.statics)
+        listed = [] if args.quantiles is None else args.quantiles.split(",")
+        tails = [options.number("--quantiles", text) for text in listed], options.above(args)
 
         from riskdiff import store
         from riskdiff.api.model import denoise_parts
@@ -28,7 +34,7 @@ def run(args: Namespace) -> None:
         from riskdiff.tables.writer import write_table
 
     saved = store.load(args.model, args.trust, args.config_dir)
-    parts = denoise_parts(saved, frame, args.draws, args.seed, args.device, statics)
+    parts = denoise_parts(saved, frame, args.draws, args.seed, args.device, statics, *tails)
     parts = Statics(saved.codec, args.statics_out).take_from(parts)
     also = f", and their attributes to {args.statics_out}" if args.statics_out else ""
     print(f"Wrote {write_table(parts, args.out):,} rows to {args.out}{also}.")

@@ -42,7 +42,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--weight", metavar="COL", help="how many of the population a row is")
     parser.add_argument("--repeats", metavar="COL", help="rows that share it measure one object")
     parser.add_argument(
-        "--ensemble", type=int, metavar="M", help="bootstrap fits, for honest intervals in denoise"
+        "--ensemble", type=int, metavar="M", help="such as 20, for intervals: summary needs it"
     )
     options.add_cut(parser)
     parser.add_argument("--minutes", type=float, help="about the longest that training may take")

@@ -7,9 +7,11 @@ from typing import Any
 from riskdiff.errors import InputError
 
 
-def add_table(parser: ArgumentParser) -> None:
+def add_table(parser: ArgumentParser, optional: str = "") -> None:
+    """`optional` is the help for a table that may be left out."""
+    formats = "text, Parquet, Excel, Stata, SPSS, SAS, FITS, VOTable or ECSV"
     parser.add_argument(
-        "table", type=Path, help="text, Parquet, Excel, Stata, SPSS, SAS, FITS, VOTable or ECSV"
+        "table", type=Path, nargs="?" if optional else None, help=optional or formats
     )
     parser.add_argument(
         "--decimal",
@@ -31,13 +33,19 @@ def add_table(parser: ArgumentParser) -> None:
 
 
 def add_model(
-    parser: ArgumentParser, out: str = "the file to write: .csv, .tsv, .parquet, .xlsx or .ecsv"
+    parser: ArgumentParser,
+    out: str = "the file to write: .csv, .tsv, .parquet, .xlsx or .ecsv",
+    statics: bool = True,
 ) -> None:
     parser.add_argument("model", type=Path, help="a folder saved by fit, or a run's model/")
     parser.add_argument("--out", type=Path, required=True, help=out)
-    parser.add_argument(
-        "--statics-out", type=Path, metavar="FILE", help="the file to write series' attributes to"
-    )
+    if statics:
+        parser.add_argument(
+            "--statics-out",
+            type=Path,
+            metavar="FILE",
+            help="the file to write series' attributes to",
+        )
     parser.add_argument(
         "--trust", action="store_true", help="let the model run code from outside riskdiff"
     )
@@ -72,6 +80,27 @@ def add_statics(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="the series' attributes, with a row for each id",
     )
+
+
+def add_above(parser: ArgumentParser, help: str) -> None:
+    parser.add_argument("--above", action="append", default=[], metavar="COLUMN=VALUE", help=help)
+
+
+def above(args: Namespace) -> dict[Any, float]:
+    found = {}
+    for text in args.above:
+        name, _, value = text.rpartition("=")
+        if not name or name in found:
+            raise InputError(f"--above takes one COLUMN=VALUE for a column, not {text!r}.")
+        found[name] = number("--above", value)
+    return found
+
+
+def number(flag: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"{flag} needs a number, not {text!r}.") from None
 
 
 def add_seed(parser: ArgumentParser) -> None:

@@ -27,6 +27,10 @@ Coder = NumberCoder | CategoryCoder
 Readings = dict[Name, tuple[np.ndarray, np.ndarray]]
 """Each column's values, NaN at a gap, and their risks."""
 
+More = Mapping[Name, Mapping[str, np.ndarray]]
+"""Further results for some columns, each under a suffix for the column's name."""
+NO_MORE: More = MappingProxyType({})
+
 NO_STATICS = "This model has no static attributes. They come from `fit --series --statics`."
 
 LARGEST_CELL = 1e15
@@ -43,7 +47,7 @@ class Sheet(ABC):
 
     @abstractmethod
     def estimates(
-        self, centres: Values, deviations: Values, blunders: Values
+        self, centres: Values, deviations: Values, blunders: Values, more: More = NO_MORE
     ) -> Iterator[pd.DataFrame]:
         """Yield every row with its estimates, their deviations and any chances of a blunder."""
 

@@ -11,6 +11,7 @@ from riskdiff.columns.angles import Circle
 from riskdiff.columns.scale import (
     ENOUGH_EXACT,
     MAX_DECIMALS,
+    SHOW_A_SIGN,
     Scale,
     count_decimals,
     rounded,
@@ -63,11 +64,11 @@ class NumberCoder:
         decimals = 0 if column.kind == "integer" else decimals
         if column.period:
             circle = Circle.fit(column.period, values, risks, decimals)
-            scale = Scale.fit(line := circle.unrolled(values), risks, decimals).opened(line)
+            scale = Scale.fit(line := circle.unrolled(values), risks, decimals).opened(line, risks)
             return cls(column, dtype, scale, shortest=True, circle=circle)
         pivot = float(np.quantile(values[values > 0], 0.01) / 2) if column.log_scale else None
         pivot = pivot or (cuts.log_pivot(column.cut, values, risks) if column.cut else None)
-        scale = Scale.fit(values, risks, decimals, pivot, column.law).opened(values)
+        scale = Scale.fit(values, risks, decimals, pivot, column.law).opened(values, risks)
         scale = cuts.widened(scale, column.cut) if column.cut else scale
         scale = scale.within(column.min, column.max).within(*held_by(dtype))
         if column.cut:
@@ -98,6 +99,14 @@ class NumberCoder:
     def risk_unit(self) -> float:
         """The size of a value's unit in the units of its risk."""
         return 1.0
+
+    def unclipped(self, rows: int) -> Self:
+        """Samples stay near the range that was seen, which would cut an interval short."""
+        if self.column.kind == "date" or self.grid:
+            return self
+        scale = self.scale.unclipped(rows, rows < SHOW_A_SIGN and self.column.kind == "real")
+        scale = scale.within(self.column.min, self.column.max).within(*held_by(self.dtype))
+        return replace(self, scale=scale)
 
     def read(self, series: pd.Series) -> np.ndarray:
         values = cells.numbers(series, self.column.missing)

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from riskdiff.columns.error_laws import ErrorLaw
+from riskdiff.columns.sizes import SMALL_TABLE
 
 ENOUGH_EXACT = 30
 MAX_DECIMALS = 15
@@ -13,6 +14,8 @@ FAR = 50
 """Standard deviations. A value further out would swamp a loss on the linear scale."""
 REACH = 0.5
 """Past an open end, samples may go this share of its distance from the centre again."""
+SHOW_A_SIGN = 8
+"""Fewer values may share their sign by chance."""
 LARGEST = float(np.finfo(float).max)
 
 
@@ -78,11 +81,14 @@ class Scale:
         law, ends = state.get("law"), state.get("ends")
         return replace(cls(**state), law=law and ErrorLaw(**law), ends=ends and tuple(ends))
 
-    def opened(self, values: np.ndarray) -> Self:
+    def opened(self, values: np.ndarray, risks: np.ndarray | None = None) -> Self:
         """Let samples pass each end of the range at which these values thin out.
 
         A column keeps its sign, and a share or a percentage its bound.
         """
+        if risks is not None and len(values) <= SMALL_TABLE:  # Too few to show where they end.
+            sure = len(values) >= SHOW_A_SIGN and (abs(values) >= 3 * risks).all()
+            return self.unclipped(len(values), signed=bool(risks.any() and not sure))
         seen, z = np.array([self.low, self.high]), np.sort(self.encode(values))
         further = self.round(self.invert((1 + REACH) * self.encode(seen)))
         low, high = np.where([_thins_out(z), _thins_out(-z[::-1])], further, seen)
@@ -92,6 +98,18 @@ class Scale:
         if self.high <= 0:
             high = min(high, self.round(np.array(self.high / 2)), max(self.high, -self.step))
         return replace(self, ends=(float(low), float(high)))
+
+    def unclipped(self, rows: int, signed: bool) -> Self:
+        """Open both ends as far as so many rows leave in doubt. Unless `signed`, a sign stays."""
+        z = self.encode(np.array([self.low, self.high]))
+        z = (1 + REACH + 20 / rows) * np.array([min(z[0], -1), max(z[1], 1)])
+        (least, most), (low, high) = self.support, self.round(self.invert(z))
+        if not (signed and self.linear):
+            near = self.step or 1e-6 * min(abs(self.low), abs(self.high))
+            low = max(low, min(least, near)) if least >= 0 else low
+            high = min(high, max(most, -near)) if most <= 0 else high
+            high = most if least >= 0 and most in (1, 100) else high
+        return replace(self, ends=(float(min(low, least)), float(max(high, most))))
 
     @property
     def support(self) -> tuple[float, float]:

@@ -3,6 +3,9 @@
 from riskdiff.errors import InputError
 
 MIN_ROWS = 10
+"""A sheet with fewer is taken for notes, beside one that has more."""
+FEWEST_ROWS, SMALL_TABLE = 3, 100
+"""A table of so many rows is modelled by the posterior predictive of a mixture."""
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 200_000_000

@@ -11,7 +11,7 @@ import pandas as pd
 from riskdiff.columns import cells
 from riskdiff.columns.column_codec import Readings
 from riskdiff.columns.schema import MEASURED, Column, Name, Schema, find
-from riskdiff.columns.sizes import MIN_ROWS
+from riskdiff.columns.sizes import FEWEST_ROWS
 from riskdiff.data.datamodule import Splits
 from riskdiff.data.error_model import ErrorModel
 from riskdiff.data.imputers import knn
@@ -104,8 +104,8 @@ class TableData(OwnData):
             {c.name: _groups(self.frame[c.name], c) for c in self.schema.modelled}
         )
         groups = groups.dropna(how="all")
-        if len(groups) < MIN_ROWS:
-            raise InputError(f"A model needs {MIN_ROWS} rows with values, not {len(groups)}.")
+        if len(groups) < FEWEST_ROWS:
+            raise InputError(f"A model needs {FEWEST_ROWS} rows with values, not {len(groups)}.")
         groups = groups.sample(frac=1, random_state=mix(self.seed, "split"))
         order, kept = groups.index.to_numpy(), np.zeros(len(groups), dtype=bool)
         for _, group in groups.items():

@@ -6,7 +6,7 @@ sampler resolves, lies beyond the training range or contradicts the model stands
 
 import warnings
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -26,13 +26,14 @@ from riskdiff.inference.gates import reweighted
 from riskdiff.inference.marginals import estimate
 from riskdiff.inference.measurements import BEYOND, RESOLUTION, confine, respect
 from riskdiff.inference.rooms import answered, determined, rooms, settle
+from riskdiff.inference.tails import NO_TAILS, Tails
 from riskdiff.models import GenerativeModel
 from riskdiff.observation.batch import Batch
 from riskdiff.observation.kinds import blunder_chance, described
 from riskdiff.progress import in_parts
 from riskdiff.seeds import seeded
 
-DRAWS_FOR_A_MEAN = 64
+DRAWS_FOR_A_MEAN, DRAWS_FOR_A_TAIL = 64, 400
 CELLS_AT_ONCE = 500_000
 ROWS_AT_ONCE = 2048
 FAR = 0.25
@@ -71,14 +72,16 @@ class Denoising:
         ):
             warnings.warn("No cell is missing or has a risk, so none changes.", stacklevel=1)
 
-    def means(self) -> Iterator[pd.DataFrame]:
-        """Yield posterior means, or modes for categories, with standard deviations."""
+    def means(self, tails: Tails = NO_TAILS) -> Iterator[pd.DataFrame]:
+        """Yield posterior means, or modes for categories, with standard deviations and `tails`."""
         centres = {name: values.copy() for name, (values, _) in self.readings.items()}
         deviations = {name: np.zeros_like(centres[name]) for name in self.numbers}
         left = {name: cells.copy() for name, cells in self.uncertain.items()}
         for name, shares in self.sheet.chances.items():
             shares[:] = self._shares(name, centres[name][None])
-        closed = ~self.extrapolated & (not (self.evidence.kinds or self.model.members))
+        more = {name: tails.of(name, centres[name][None]) for name in tails.columns}
+        by_members = self.model.members or self.model.mixture_draws.stands_in
+        closed = ~self.extrapolated & (not (self.evidence.kinds or by_members or more))
         for rows in _parts(self.todo & closed, ROWS_AT_ONCE):
             for marginal in self.model.marginals(self.evidence.take(torch.from_numpy(rows))):
                 for name, sure, centre, deviation in estimate(
@@ -94,10 +97,15 @@ class Denoising:
         noisy = [self._by_row(left[name] & ~np.isnan(v)) for name, (v, _) in self.readings.items()]
         quick = self.model.stratifies_errors | closed & ~np.any(noisy, axis=0)
         counts = np.where(quick, self.model.strata or DRAWS_FOR_A_MEAN, DRAWS_FOR_A_MEAN)
+        if more or self.model.mixture_draws.stands_in:  # A small table can afford as many.
+            counts[:] = DRAWS_FOR_A_TAIL
         for rows, count, draws in self._draws_for_moments(todo, counts):
             for name, values in draws.items():
                 drawn = values.reshape(count, len(rows), *self.codec.extents[name])
                 moments = self._moments(name, rows, drawn) if name in deviations else [_mode(drawn)]
+                if name in more:
+                    for suffix, found in tails.of(name, drawn).items():
+                        more[name][suffix][rows] = found
                 if name in self.sheet.chances:
                     at = left[name][rows]
                     self.sheet.chances[name][rows[at]] = self._shares(name, drawn[:, at])
@@ -108,10 +116,10 @@ class Denoising:
         chances = {
             n: (sums / self._by_cell(counts, n)).round(4) for n, sums in self.blunders.items()
         }
-        results = (centres, deviations, chances)
-        yield from self.sheet.estimates(
-            *({n: v[self.objects] for n, v in r.items()} for r in results)
-        )
+        results: list[Any] = [centres, deviations, chances, *more.values()]
+        results = [{key: v[self.objects] for key, v in result.items()} for result in results]
+        more = dict(zip(more, results[3:], strict=True))
+        yield from self.sheet.estimates(results[0], results[1], results[2], more)
 
     def draws(self, count: int) -> Iterator[pd.DataFrame]:
         """Yield `count` complete copies of the frame, one after another, in parts."""
@@ -122,7 +130,7 @@ class Denoising:
             copies, rows = np.divmod(np.arange(part.start, part.stop), self.sheet.rows)
             values = {name: column[rows] for name, (column, _) in self.readings.items()}
             if (todo := self.todo[rows]).any():
-                for name, drawn in self._draw(rows[todo], copies[todo]).items():
+                for name, drawn in self._draw(rows[todo], copies[todo], pooled=True).items():
                     values[name][todo] = drawn
             values = skip(self.codec.rules, values, answered(self.readings, rows))
             first = np.arange(len(rows)) + self.objects[rows] - rows
@@ -157,11 +165,14 @@ class Denoising:
             x - excess, risk.where(risk == 0, risk.clamp(RESOLUTION))
         ), excess
 
-    def _draw(self, rows: np.ndarray, copies: np.ndarray, x: Tensor | None = None) -> Values:
+    def _draw(
+        self, rows: np.ndarray, copies: np.ndarray, x: Tensor | None = None, pooled: bool = False
+    ) -> Values:
         """Draw once for each row, unless the model's draws `x` are at hand."""
         evidence = self.evidence.take(torch.from_numpy(rows))
-        x = self._sample(evidence, torch.from_numpy(copies)) if x is None else x
-        x = reweighted(self.codec, self.readings.take(rows), evidence, copies, x, self._sample)
+        sample = partial(self._sample, pooled=pooled)
+        x = sample(evidence, torch.from_numpy(copies)) if x is None else x
+        x = reweighted(self.codec, self.readings.take(rows), evidence, copies, x, sample)
         chance, x = blunder_chance(evidence, self.model.noise, x), x.double()
         if (far := self.extrapolated[rows]).any():
             chosen = torch.from_numpy(far)
@@ -197,8 +208,12 @@ class Denoising:
         np.add.at(self.breaches, rows, broken)
         return {name: drawn[name] for name in self.readings}
 
-    def _sample(self, evidence: Batch, copies: Tensor) -> Tensor:
-        """With an ensemble, all the rows of one copy come from one member."""
+    def _sample(self, evidence: Batch, copies: Tensor, pooled: bool) -> Tensor:
+        """Where copies are to be `pooled`, all the rows of one come from one member."""
+        if pooled and (ensemble := self.model.uncertainty):
+            return ensemble.complete(
+                evidence, copies, partial(self.model.sample_given, self.sampler)
+            )
         members: list[Any] = list(getattr(self.model, "members", ())) or [self.model]
         x = torch.empty_like(evidence.x)
         for i, member in enumerate(members):

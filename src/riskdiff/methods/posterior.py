@@ -4,8 +4,8 @@ import warnings
 from typing import Any
 
 from riskdiff.errors import InputError
-from riskdiff.methods.bootstrap import ensemble_size
 from riskdiff.methods.diffusion import Diffusion
+from riskdiff.methods.ensemble_fit import ensemble_size
 from riskdiff.methods.old_checkpoints import into_stages, keep_lstms
 from riskdiff.methods.stage import Stage
 from riskdiff.methods.staged import Staged
@@ -61,8 +61,6 @@ class Posterior(Staged, Diffusion):
         self.guess_weight, self.evidence_share = guess_weight, evidence_share
         super().__init__(*args, **kwargs)
         self.ensemble = ensemble_size(ensemble)
-        if self.ensemble and not isinstance(self.model, Cascade):
-            raise InputError("An ensemble needs the cascade: a table, and no method.cascade=false.")
 
     def make_model(self, inputs: int = 3, outputs: int = 1, **parts: Any) -> GenerativeModel:
         if not self.layout.tokens or self.cascade is False:
@@ -73,12 +71,13 @@ class Posterior(Staged, Diffusion):
 
     def make_stages(self) -> list[Stage]:
         model, weights = self.model, (self.guess_weight, self.evidence_share)
+        last = [EnsembleStage(model, self.ensemble)] if self.ensemble else []
         if isinstance(model, AutoregressiveModel):
-            return [RecordStage(model)]
+            return [RecordStage(model), *last]
         draws = Draws(model)
         stages: list[Stage] = [MixtureStage(draws, self.mixture_steps)]
         if isinstance(model, AmortisedModel):
-            return [*stages, AmortisedStage(draws, model, *weights)]
+            return [*stages, AmortisedStage(draws, model, *weights), *last]
         if model.discrete:
             discrete = DiscreteStage(draws, model, self.discrete_steps)
             stages += [discrete, RefitStage(discrete)]
@@ -86,9 +85,7 @@ class Posterior(Staged, Diffusion):
             stages.append(GapStage(draws, model, self.discrete_steps))
         if model.continuous:
             stages.append(ContinuousStage(draws, model, *weights))
-        if self.ensemble:
-            stages.append(EnsembleStage(draws, model, self.ensemble))
-        return stages
+        return [*stages, *last]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         keep_lstms(self, checkpoint)

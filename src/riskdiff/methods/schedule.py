@@ -80,6 +80,11 @@ class Schedule(AfterSteps):
                     self.at.steps = taken
         self._advance(trainer)
 
+    def on_train_end(self, trainer: Trainer, _: Any) -> None:
+        with self.ema.applied(), torch.no_grad(), seeded(self.method.seed, "conclude"):
+            for stage in self.method.stages:
+                stage.conclude()
+
     def on_fit_end(self, trainer: Trainer, _: Any) -> None:
         taken = dict.fromkeys((stage.name for stage in self.method.stages), 0) | self.at.taken
         if self.at.stage >= 0 and not self.is_done:

@@ -58,6 +58,9 @@ class Stage(ABC):
     def end(self) -> None:  # noqa: B027
         """Called once the weights are final."""
 
+    def conclude(self) -> None:  # noqa: B027
+        """Called when training is over, however far it got."""
+
     def held_out_loss(self, rows: Batch) -> Tensor | float | None:
         """Its term of `val_loss`, on rows as they were observed. It may use only the weights."""
         return None

@@ -4,7 +4,7 @@ import torch
 
 from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import InputError
-from riskdiff.methods.bootstrap import ensemble_size, replicates
+from riskdiff.methods.ensemble_fit import EnsembleFit, ensemble_size
 from riskdiff.methods.method import Method
 from riskdiff.mixtures import deconvolution, gibbs, marginal, precision, selection
 from riskdiff.mixtures.factors import FactorAnalysers
@@ -59,11 +59,8 @@ class XD(Method):
             used = self.model.with_scores(used)
             best = self._em(_standard(used.x.shape[1]), used, self.iterations)
         self.model.keep(self._em(self._grown(best, used), used, self.iterations // 2))
-        del self.model.members[:]
-        for replicate in replicates(used, self.ensemble):
-            self.model.members.append(member := self.model.new_member())
-            member.attend_to(telling, self.model.usual_risks)
-            member.keep(self._em(self.model.joint, replicate, self.iterations // 2))
+        if self.ensemble:
+            EnsembleFit(self.model, rows, self.ensemble).run()
         self.facts["components"] = len(self.model.weights)
         return super().prepare(rows)
 

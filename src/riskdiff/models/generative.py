@@ -13,6 +13,7 @@ from riskdiff.diffusion.sde import SDE
 from riskdiff.errors import DivergedError, InputError
 from riskdiff.mixtures.factors import FactorAnalysers
 from riskdiff.mixtures.variational import VariationalMixture, mixture_sizes
+from riskdiff.models.uncertainty import Members, MixtureDraws, Tilts
 from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.noise import Noise
 from riskdiff.progress import in_parts
@@ -63,13 +64,19 @@ class GenerativeModel(nn.Module):
         self.sizes: dict[str, Any] = {}
         """The arguments that were left to a default rule, as the rule settled them."""
         self.members = nn.ModuleList()
-        """Bootstrap fits, which differ as far as the model itself is uncertain."""
+        """The ensemble of a model that an earlier release stored."""
+        self.mixture_draws, self.tilts = MixtureDraws(layout, noise), Tilts(layout, noise)
         self.register_load_state_dict_pre_hook(_make_members)
         self.register_buffer("anchor", torch.empty(0), persistent=False)
 
     @property
     def device(self) -> torch.device:
         return self.anchor.device
+
+    @property
+    def uncertainty(self) -> Members | None:
+        """The ensemble, if one was asked for."""
+        return self.mixture_draws if self.mixture_draws.asked else self.tilts or None
 
     def new_member(self) -> "GenerativeModel":
         """Return a copy of what a member of the ensemble draws with."""
@@ -99,6 +106,8 @@ class GenerativeModel(nn.Module):
     def sample(self, sampler: Sampler, n: int) -> Tensor:
         """Return n clean rows, encoded."""
         parts = in_parts(n, self._chunk, "Sampling")
+        if (draws := self.mixture_draws).stands_in:
+            return self._gather([draws.predictive(at.stop - at.start).cpu() for at in parts])
         return self._gather([self.draw(sampler, at.stop - at.start).cpu() for at in parts])
 
     @torch.no_grad()
@@ -108,6 +117,8 @@ class GenerativeModel(nn.Module):
         """Draw once from each row's posterior. `bounds` steers, and a few draws may miss them."""
         if bounds is not None:
             bounds = Bounds(*(edge.to(self.device) for edge in bounds))
+        if self.mixture_draws.stands_in:
+            return self._gather([self.mixture_draws.predictive_given(evidence, bounds).cpu()])
         chunks = [chunk.to(self.device) for chunk in evidence.chunks(self._chunk) if chunk.rows]
         drawn = self._gather([self.draw_given(sampler, chunk, bounds).cpu() for chunk in chunks])
         return torch.where(evidence.risk.cpu() == 0, evidence.x.cpu(), drawn)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.cells import label
-from riskdiff.columns.column_codec import Readings, Sheet, Values
+from riskdiff.columns.column_codec import NO_MORE, More, Readings, Sheet, Values
 from riskdiff.columns.schema import Name
 from riskdiff.errors import InputError
 from riskdiff.series.grid import Clock, count_replaced
@@ -42,7 +42,7 @@ class SeriesSheet(Sheet):
         self.fractions = {n for n, (v, r) in readings.items() if (v % 1 > 0).any() or r.any()}
 
     def estimates(
-        self, centres: Values, deviations: Values, blunders: Values
+        self, centres: Values, deviations: Values, blunders: Values, more: More = NO_MORE
     ) -> Iterator[pd.DataFrame]:
         size, written = CELLS_AT_ONCE // self.codec.layout.cells + 1, 0
         for start in range(0, self.rows, size):
@@ -52,6 +52,8 @@ class SeriesSheet(Sheet):
                 for suffix, values in (("_err", deviations), ("_blunder", blunders)):
                     if name in values:
                         columns[name][suffix] = pd.Series(values[name][part].ravel())
+                for suffix, found in more.get(name, {}).items():
+                    columns[name][suffix] = pd.Series(found[part].ravel())
                 for level, chance in zip(
                     self.levels.get(name, ()), self._chances(name)[part].T, strict=True
                 ):

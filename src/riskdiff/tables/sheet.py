@@ -10,7 +10,7 @@ from pandas.api.types import infer_dtype
 
 from riskdiff.columns import cells, notation, pairing, risks
 from riskdiff.columns.categories import CategoryCoder
-from riskdiff.columns.column_codec import Coder, Readings, Sheet, Values
+from riskdiff.columns.column_codec import NO_MORE, Coder, More, Readings, Sheet, Values
 from riskdiff.columns.measures import DateCoder, NumberCoder
 from riskdiff.columns.schema import Name, Schema, find
 from riskdiff.errors import InputError
@@ -47,11 +47,12 @@ class TableSheet(Sheet):
             )
 
     def estimates(
-        self, centres: Values, deviations: Values, blunders: Values
+        self, centres: Values, deviations: Values, blunders: Values, more: More = NO_MORE
     ) -> Iterator[pd.DataFrame]:
         result = self._table(centres, np.arange(self.rows), whole=False)
         for name, deviation in deviations.items():
-            added = {f"{name}_blunder": blunders[name]} if name in blunders else {}
+            added = {f"{name}{suffix}": v for suffix, v in reversed([*more.get(name, {}).items()])}
+            added |= {f"{name}_blunder": blunders[name]} if name in blunders else {}
             for label, column in (added | {risks.error_name(name): deviation}).items():
                 self._refuse_taken(label)
                 result.insert(result.columns.get_loc(self.names[name]) + 1, label, column)

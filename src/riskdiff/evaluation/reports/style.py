@@ -58,7 +58,7 @@ def save(figure: Figure, path: Path) -> None:
     figure.savefig(path, dpi=DPI)
 
 
-def data_uri(figure: Figure) -> str:
+def data_uri(figure: Figure, zoom: float = 1) -> str:
     """Return the figure as the `src` of an image in a self-contained page.
 
     If no font here has some character, it is an SVG whose text the reader's browser draws.
@@ -67,7 +67,7 @@ def data_uri(figure: Figure) -> str:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", MISSING_GLYPH)
-            figure.savefig(image, format="png", dpi=DPI)
+            figure.savefig(image, format="png", dpi=zoom * DPI)
     except UserWarning:
         image, kind = io.BytesIO(), "svg+xml"
         for points in figure.findobj(Collection):

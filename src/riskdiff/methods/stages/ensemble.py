@@ -1,63 +1,62 @@
-"""Members that go on from the model together, each under its own bootstrap weights."""
+"""The last stage: the populations that the rows allow, drawn together."""
 
-import torch
+from typing import Any
+
 from torch import Tensor
 
-from riskdiff.methods.bootstrap import replicates
-from riskdiff.methods.stage import Group
-from riskdiff.methods.stages.discrete_stage import BATCH, HIDDEN_RATE, TOKEN_RATE
-from riskdiff.methods.stages.draws import DrawingStage, Draws
-from riskdiff.methods.stages.masking import masked_loss
-from riskdiff.methods.stages.mixture_stage import AXES_RATE, RATE
-from riskdiff.mixtures.variational import effective_rows
-from riskdiff.models import Cascade
-from riskdiff.networks.backbone import full_precision
-from riskdiff.observation import Batch, Observation
+from riskdiff.methods.ensemble_fit import EnsembleFit
+from riskdiff.methods.stage import Group, Stage
+from riskdiff.mixtures.bayesian.sampler import sweeps_for
+from riskdiff.models import GenerativeModel
+from riskdiff.observation import Batch
+from riskdiff.seeds import seeded
+
+SWEEPS_A_STEP = 4
+"""One sweep of a small table costs no more than the step around it."""
 
 
-class EnsembleStage(DrawingStage):
+class EnsembleStage(Stage):
     name = "ensemble"
-    peak = 0.7
 
-    def __init__(self, draws: Draws, model: Cascade, size: int) -> None:
-        super().__init__(draws)
-        self.model = model
-        model.members.extend(model.new_member() for _ in range(size - len(model.members)))
-        self.members: list[Cascade] = list(model.members)  # type: ignore[arg-type]
+    def __init__(self, model: GenerativeModel, chains: int) -> None:
+        self.model, self.chains = model, chains
+        self.fit: EnsembleFit | None = None
 
     def groups(self) -> list[Group]:
-        groups: list[Group] = []
-        for member in self.members:
-            groups += [([member.mixture.axes], AXES_RATE), (member.mixture.parameters(), RATE)]
-            if masked := member.discrete:
-                groups += [
-                    (masked.blocks.parameters(), HIDDEN_RATE),
-                    (masked.parameters(), TOKEN_RATE),
-                ]
-        return groups
+        return []
 
     def default_steps(self, rows: int) -> int:
-        return 150
+        return 1 if self.model.layout.is_series else -(-sweeps_for(rows) // SWEEPS_A_STEP)
 
     def prepare(self, rows: Batch) -> None:
-        each = replicates(rows, len(self.members))
-        self.weights = torch.stack([r.weight for r in each if r.weight is not None])
-        self.rows = effective_rows(rows) / 2
+        self.rows = rows
 
     def begin(self, steps: int) -> int:
-        self.draws.complete(steps)
-        for member in self.members:
-            member.load_state_dict(self.model.new_member().state_dict())
-        return steps
+        return min(steps, -(-self._begun().steps // SWEEPS_A_STEP))
 
     def loss(self, batch: Batch) -> Tensor:
-        batch = batch.take(slice(BATCH))
-        clean, total = self.draws.of(batch).x, batch.x.new_zeros(())
-        drawn = self.model.vocabulary.identify(Batch.exact(clean))
-        for member, weight in zip(self.members, self.weights.to(clean), strict=True):
-            rows = Observation.of(batch)._replace(weight=weight[batch.index])
-            with full_precision(clean):
-                total = total + member.mixture.loss(rows, self.noise, clean, self.rows)[0]
-            if member.discrete:
-                total = total + masked_loss(member.discrete, rows, self.noise, drawn=drawn)
-        return total
+        """The chains see all the rows, and need no gradient."""
+        for _ in range(SWEEPS_A_STEP):
+            self._begun().step()
+        return batch.x.new_zeros((), requires_grad=True)
+
+    def end(self) -> None:
+        self._begun().finish()
+        self.fit = None
+
+    def conclude(self) -> None:
+        """A run that is cut short still gets a whole ensemble."""
+        if self.fit or not self.model.uncertainty:
+            self.end()
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._begun().state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._begun().load_state_dict(state)
+
+    def _begun(self) -> EnsembleFit:
+        if self.fit is None:
+            with seeded("ensemble"):  # A resumed run must see the same part of a large table.
+                self.fit = EnsembleFit(self.model, self.rows.to(self.model.device), self.chains)
+        return self.fit
