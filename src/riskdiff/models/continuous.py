@@ -19,6 +19,7 @@ RIDGE = 1e-5
 """The least variance of the measurements in any direction."""
 STRAIGHTNESS = (0.0, 0.5, 1.0)
 """The blends of rank-Gaussian and plain values that are tried."""
+NEIGHBOURS = 20
 GROUPS = 16
 """The patterns of given measurements in a training batch."""
 MOST_ENTRIES = 2**23
@@ -105,24 +106,35 @@ class ContinuousModel(nn.Module):
             self.ranks.fit(i, standard[used, cell], weights[used, cell], count)
 
     def straighten(self, x: Tensor, weights: Tensor) -> None:
-        """Move the space toward the plain values, as far as the Gaussian grows likelier there.
+        """Move the space toward the plain values, as far as these distinct rows grow likelier.
 
         Ranks suit skewed columns. But they bend a linear relation, and stretch additive noise.
+        The Gaussian must be fitted again afterwards.
         """
-        ranks, some = self.ranks, slice(20_000)
-        columns, tried = torch.isin(self.numbers, self.measured).nonzero()[:, 0].tolist(), []
+        ranked, tried = deepcopy(self.ranks.state_dict()), []
+        columns = torch.isin(self.numbers, self.measured).nonzero()[:, 0].tolist()
         for share in STRAIGHTNESS:
-            self.ranks = deepcopy(ranks)
+            self.ranks.load_state_dict(ranked)
             for column in columns if share else ():
                 self.ranks.straighten(column, share)
-            self.fit_gaussian(x[some], weights[some])
-            z = self.encode(x[some])[:, self.measured].masked_fill(self.at_atom(x[some]), torch.nan)
-            spacings = z.nanquantile(torch.linspace(0.02, 0.98, 25).to(z), dim=0).diff(dim=0)
-            jacobian = spacings.nan_to_num(1).clamp(min=1e-4).log().mean(dim=0).sum()
-            tried.append(((jacobian - self.variances.log().sum() / 2).item(), self.ranks))
-        self.ranks = ranks
-        ranks.load_state_dict(max(tried, key=lambda pair: pair[0])[1].state_dict())
-        self.fit_gaussian(x, weights)
+            self.fit_gaussian(x, weights)
+            tried.append((self._neighbour_likelihood(x), deepcopy(self.ranks.state_dict())))
+        self.ranks.load_state_dict(max(tried, key=lambda pair: pair[0])[1])
+
+    def _neighbour_likelihood(self, x: Tensor) -> float:
+        """The mean log-density of a row by its nearest neighbours, up to a constant.
+
+        Like the network, it is local and sees the rows whitened by the Gaussian.
+        """
+        z, at_atom = self.encode(x), self.at_atom(x)
+        offsets = (z[:, self.measured] - self._design(z, at_atom) @ self.slopes) * ~at_atom
+        white = offsets @ self.axes / self.variances.sqrt()
+        radius = torch.cdist(white, white).kthvalue(min(NEIGHBOURS, len(x))).values.clamp(min=1e-3)
+        free = z[:, self.measured].masked_fill(at_atom, torch.nan)
+        spacings = free.nanquantile(torch.linspace(0.02, 0.98, 25).to(z), dim=0).diff(dim=0)
+        jacobian = spacings.nan_to_num(1).clamp(min=1e-4).log().mean(dim=0).sum()
+        volume = self.variances.log().sum() / 2 + len(self.measured) * radius.log().mean()
+        return (jacobian - volume).item()
 
     def fit_gaussian(self, x: Tensor, weights: Tensor) -> None:
         self.is_fitted.fill_(True)

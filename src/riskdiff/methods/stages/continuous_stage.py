@@ -24,7 +24,7 @@ STEPS_PER_ROW = 1.2
 """With more, the network would begin to memorise its rows."""
 NARROW, WIDE = 40, 256
 """With more measurements, conditioning the Gaussian is costly and so is practised less, or not."""
-TESTED_ROWS = 10_000
+TESTED_ROWS, NEIGHBOURING_ROWS = 10_000, 2000
 SIGNIFICANT = 2.5
 """Standard errors of a detector's AUC."""
 
@@ -69,7 +69,9 @@ class ContinuousStage(DenoisingStage):
         continuous.fit_gaussian(rows.x, rows.weight)
         self._misses = self._copula_misses(rows.take(slice(min(TESTED_ROWS, self.draws.rows.rows))))
         if self._misses:
-            continuous.straighten(rows.x, rows.weight)
+            distinct = slice(min(NEIGHBOURING_ROWS, self.draws.rows.rows))
+            continuous.straighten(rows.x[distinct], rows.weight[distinct])
+            continuous.fit_gaussian(rows.x, rows.weight)
         continuous.is_corrected.fill_(True)
         return steps
 
