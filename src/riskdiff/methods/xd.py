@@ -87,8 +87,12 @@ class XD(Method):
 
         scores = given_errors(best)
         most = self.max_components or min(32, max(2, MOST_WORK / rows.rows / rows.x.shape[1] ** 3))
-        while 2 * len(best.weights) <= most:
+        took = 0.0
+        # Twice the components take twice the time, and the last fit half of that again.
+        while 2 * len(best.weights) <= most and self.budget.allows(3 * took):
+            start = self.budget.clock()
             wider = self._em(deconvolution.split(best), train, self.iterations)
+            took = self.budget.clock() - start
             gain = given_errors(wider) - scores
             # Past a cut a needless component can do great harm, so there a gain must be clear.
             if not gain.mean() > (2 * gain.std() / count**0.5 if cut_of(rows) else 0):

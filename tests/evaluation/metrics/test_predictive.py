@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.stats import zscore
 
 from riskdiff.data import corruption
 from riskdiff.data.benchmark import BenchmarkData
@@ -14,7 +15,7 @@ from riskdiff.tables.table_codec import TableCodec
 
 
 def population(rows, width=1.0, tie=0.9, seed=0):
-    x, y = np.random.default_rng(seed).standard_normal((2, rows))
+    x, y = zscore(np.random.default_rng(seed).standard_normal((2, rows)), axis=1)
     return width * pd.DataFrame({"x": x, "y": tie * x + math.sqrt(1 - tie**2) * y})
 
 
@@ -52,8 +53,9 @@ NOISE = {"share": 0.7, "level": 0.7, "noise": Gaussian()}
         corruption.CorrelatedNoise(**NOISE | {"share": 1}, correlation=-0.9),
         corruption.DetectionLimits(0.4),
         corruption.Selection(0.1),
+        corruption.Threshold(**NOISE | {"share": 1, "level": 0.3}, lost=0.3),
     ],
-    ids=["gaps", "gaussian", "cauchy", "correlated", "limits", "selected"],
+    ids=["gaps", "gaussian", "cauchy", "correlated", "limits", "selected", "cut"],
 )
 def test_the_clean_population_beats_the_damaged_rows_and_its_own_neighbours(damage):
     data, noise = Given(population(5000), damage), damage.noise or Gaussian()
@@ -62,7 +64,8 @@ def test_the_clean_population_beats_the_damaged_rows_and_its_own_neighbours(dama
     if not isinstance(damage, corruption.Missing):
         rivals.append(data.tables.train[["x", "y"]].head(300))
     best = score(data, population(300, seed=1), noise)
-    assert all(best < score(data, rival, noise) for rival in rivals)
+    scores = [score(data, rival, noise) for rival in rivals]
+    assert best < min(scores), scores
 
 
 def test_smooth_samples_do_not_win_in_many_dimensions():

@@ -9,7 +9,7 @@ from riskdiff.codec import Codec
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import ColumnCodec
 from riskdiff.observation.batch import Batch
-from riskdiff.observation.kinds import split_errors
+from riskdiff.observation.kinds import Cut, censored, cut_of, split_errors
 from riskdiff.observation.likelihood import Likelihood
 from riskdiff.observation.noise import Noise
 from riskdiff.seeds import seeded
@@ -37,17 +37,20 @@ def predictive_score(samples: Tensor, rows: Batch, codec: Codec, noise: Noise) -
         return math.nan
     with seeded("predictive score"):
         cells = value_cells(codec)
+        if cut := cut_of(rows):
+            samples, rows = _as_listed(samples, rows, cut, noise)
         samples = _with_levels(samples[:MOST_SAMPLES], codec).T.contiguous()
         risk, shared = split_errors(rows)
         # A correlated error is drawn with each sample, and leaves its cells exact.
         seen = Likelihood.of(rows.with_cells(_with_levels(rows.x, codec), risk), noise)
+        measured = ~censored(rows)
         weight = torch.ones(rows.rows) if rows.weight is None else rows.weight
         views = torch.arange(min(MOST_VIEWS, VIEWS_OF_A_ROW * rows.rows))
         total = count = 0.0
         for view in views.split(VIEWS_AT_ONCE):
             row = (view // len(BLURS) % rows.rows)[:, None]
             cell = cells[_choose(rows.gaps[row, cells])]
-            blur = torch.tensor(BLURS)[view % len(BLURS), None, None]
+            blur = torch.tensor(BLURS)[view % len(BLURS), None, None] * measured[row, cell, None]
             x = samples[cell]
             offset = blur * torch.randn(*cell.shape, 1)
             if shared is not None:
@@ -69,14 +72,24 @@ def value_cells(codec: Codec) -> Tensor:
     return torch.cat([cells[codec.spans[name]][:: c.width] for name, c in codec.coders.items()])
 
 
+def _as_listed(samples: Tensor, rows: Batch, cut: Cut, noise: Noise) -> tuple[Tensor, Batch]:
+    """Measure the samples' cut cells and keep those that pass. The rows' then count as exact."""
+    some = torch.randint(rows.rows, (len(samples),))
+    like = cut.map(lambda field: field[some])
+    measured = samples + like.error * noise.sample(tuple(samples.shape))
+    is_cut = (cut.error > 0) & ~rows.gaps
+    return measured[like.passes(measured)], rows.fixed(is_cut, rows.x)
+
+
 def _with_levels(x: Tensor, codec: Codec) -> Tensor:
     """Put each category's level into its first cell."""
     numbered = x.clone()
     if isinstance(codec, ColumnCodec):
         for name, coder in codec.coders.items():
             if isinstance(coder, CategoryCoder):
-                levels = torch.tensor(coder.decode(codec.cells_of(x, name))).view(len(x), -1)
-                numbered[:, codec.spans[name]][:, :: coder.width] = LEVELS_APART * levels
+                levels = torch.tensor(coder.decode(codec.cells_of(x, name)))
+                first = numbered[:, codec.spans[name]][:, :: coder.width]
+                first.copy_(LEVELS_APART * levels.view(first.shape))
     return numbered
 
 
@@ -90,7 +103,7 @@ def _choose(gaps: Tensor) -> Tensor:
 
 
 def _log_likelihood(seen: Likelihood, x: Tensor, offset: Tensor, blur: Tensor) -> Tensor:
-    """From (views, cells, samples) to (views, samples). A limit takes no blur."""
+    """From (views, cells, samples) to (views, samples)."""
     terms = seen.log_terms(x + offset, blur**2)
     each = terms[..., 0] if terms.shape[-1] == 1 else terms.clamp(min=-80).logsumexp(dim=-1)
     return each.masked_fill((x < seen.low) | (x > seen.high), -torch.inf).sum(dim=1)

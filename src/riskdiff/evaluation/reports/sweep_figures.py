@@ -20,7 +20,7 @@ from riskdiff.evaluation.reports.style import REAL, canvas
 
 PANELS_ACROSS = 4
 LOSS_POINTS = 150
-BUDGETS = ("trainer.minutes=", "trainer.max_steps=")
+BUDGETS = ("trainer.cpu_seconds=", "trainer.minutes=", "trainer.max_steps=")
 MARKERS = "osD^vP*X<>p"
 
 

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from riskdiff.methods.method import Method
     from riskdiff.observation.batch import Layout
 
+ENDLESS = 10**7
+"""More steps than `trainer.cpu_seconds` will pay for."""
+
 
 class Pieces(NamedTuple):
     data: "RiskData"
@@ -123,10 +126,9 @@ def train(
     data, method, sampler = pieces
     with explained():
         options = instantiate(cfg.trainer, _convert_="all")
-    method.step_limit, method.budget = (
-        options.pop("max_steps"),
-        Budget(options.pop("minutes", None)),
-    )
+    cpu_seconds = options.pop("cpu_seconds", None)
+    method.step_limit = options.pop("max_steps") or (ENDLESS if cpu_seconds else None)
+    method.budget = Budget(options.pop("minutes", None), cpu_seconds)
     steps = method.step_limit or (
         -1 if options.get("max_epochs", -1) != -1 else method.default_steps(data.splits.train.rows)
     )

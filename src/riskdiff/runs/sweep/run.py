@@ -119,10 +119,12 @@ def _donor(job: Job) -> Path | None:
 
 def _train(job: Job, pieces: Pieces, loggers: list[Logger]) -> tuple[store.Saved, dict[str, float]]:
     data, method, sampler = pieces
+    resumes = (job.folder / "last.ckpt").exists()
     start, cpu_start = time.perf_counter(), cpu_seconds()
     train(job.cfg, pieces, job.folder, loggers)
     method.facts["train_seconds"] = round(time.perf_counter() - start, 2)
-    method.facts["cpu_seconds"] = round(cpu_seconds() - cpu_start, 2)
+    if not resumes:  # or it would pass for cheaper than it was
+        method.facts["cpu_seconds"] = round(cpu_seconds() - cpu_start, 2)
     saved = store.Saved.trained(job.cfg, method, sampler, data.splits.codec)
     method.facts["parameters"] = count_parameters(saved.model)
     _keep(job, saved, method.facts)

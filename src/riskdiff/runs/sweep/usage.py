@@ -30,7 +30,7 @@ READ = ("seed", "data", "method", "trainer", "optimizer", "callbacks", *SCORING)
 """A run is built from these. Any other key counts only where one of them interpolates it."""
 IN_THE_ROWS = ("data.corruption", "data.noise")
 """These act through the encoded rows, so the rows stand for them."""
-WITHOUT_STEPS = ("minutes", "accelerator", "devices", "num_nodes")
+WITHOUT_STEPS = ("minutes", "cpu_seconds", "accelerator", "devices", "num_nodes")
 """The trainer's options that also reach a method which takes no steps."""
 
 

@@ -42,7 +42,7 @@ def fit(
     """
     trainer = make_trainer(max_steps=steps)
     if method.budget and (trainer.world_size > 1 or steps < 0):
-        raise InputError("trainer.minutes needs one device, and steps in place of max_epochs.")
+        raise InputError("A budget of time needs one device, and steps in place of max_epochs.")
     method.seed, method.chooses_length = seed, steps > 0 and not method.step_limit
     device = trainer.strategy.root_device if trainer.world_size == 1 else torch.device("cpu")
     with current(device), seeded(seed, "fit"):
@@ -66,7 +66,7 @@ def fit(
         )
     counts = {name: int(n) for name, n in trainer.callback_metrics.items() if name.endswith(STEPS)}
     method.facts |= {STEPS: 0} | counts
-    if 0 < (taken := method.facts[STEPS]) < steps:
+    if 0 < (taken := method.facts[STEPS]) < steps and not method.budget:
         log.info("Training stopped after %d of %d steps.", taken, steps)
     for callback in trainer.checkpoint_callbacks:
         if isinstance(callback, BestCheckpoint):
