@@ -23,6 +23,7 @@ COVARIANCE = np.array([[1, 0.8], [0.8, 1]]) * np.outer(UNITS, UNITS)
 def _quick(monkeypatch):
     monkeypatch.setattr("riskdiff.inference.error_scales.STEPS", 150)
     monkeypatch.setattr("riskdiff.evaluation.diagnostics.MOST_ROWS", 1000)
+    monkeypatch.setattr("riskdiff.evaluation.diagnostics.MOST_SAMPLES", 5000)
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +112,25 @@ def test_check_allows_for_limits_weights_and_errors_that_grow_with_the_value():
     table = table.assign(w=np.where(x > 10, 1, 3))
     table = table[rng.random(2 * N) * table["w"] < 1]
     assert riskdiff.fit(table, weight="w", overrides=XD).check(table)["faults"] == []
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        (lambda x: x, None),
+        (lambda x: x + 0.2, "mean of 'x' is too high"),
+        (lambda x: 0.8 * x, "spread of 'x' is too narrow"),
+        (lambda x: np.where(x > 1.2, 2.4 - x, x), "highest 5% of 'x'"),
+    ],
+)
+def test_check_fails_a_wrong_mean_spread_or_tail_behind_limits(change, fault):
+    def censored(logs):
+        limit = np.random.default_rng(1).choice([0.5, 1.5, 3], len(logs))
+        return pd.DataFrame({"x": np.exp(logs).clip(limit), "x_lim": 1 * (np.exp(logs) < limit)})
+
+    logs = np.random.default_rng(0).standard_normal(1000)
+    faults = riskdiff.fit(censored(change(logs)), overrides=XD).check(censored(logs))["faults"]
+    assert any(fault in found for found in faults) if fault else not faults
 
 
 def test_the_kepler_example_runs_as_written(data_root, tmp_path, monkeypatch):

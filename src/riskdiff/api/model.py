@@ -206,12 +206,14 @@ class Model:
         seed: int = 0,
         *,
         statics: Table | None = None,
+        cut: Mapping[Any, Any] | None = None,
         **reading: Unpack[Reading],
     ) -> dict[str, Any]:
         """Ask whether the model and the stated errors explain noisy rows.
 
         The verdict is under the key `consistent`, and its grounds under `faults`. With `out`, that
-        folder gets the same as check.json, and the page report.html.
+        folder gets the same as check.json, and the page report.html. The rows are taken to have
+        the cut that `fit` was given, unless `cut` states another, or none by `{}`.
         """
         # Slow to import, and sampling has no use for them.
         from riskdiff.evaluation.diagnostics import check
@@ -222,7 +224,7 @@ class Model:
         if out is not None:
             _check_folder(Path(out), "check")
         with seeded(whole_number("seed", seed, 0), "check"):
-            found = check(codec, saved.model.cpu(), saved.sampler, table)
+            found = check(codec, saved.model.cpu(), saved.sampler, table, cut)
         if out is not None:
             write_check(found, Path(out))
         return found.summary()

@@ -10,6 +10,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_model(parser, out="the folder for report.html and check.json")
     options.add_table(parser)
     options.add_statics(parser)
+    options.add_cut(parser)
     options.add_seed(parser)
 
 
@@ -20,7 +21,7 @@ def run(args: Namespace) -> None:
         from riskdiff.api.model import load
 
     model = load(args.model, args.trust, args.config_dir)
-    found = model.check(frame, out=args.out, seed=args.seed, statics=statics)
+    found = model.check(frame, out=args.out, seed=args.seed, statics=statics, cut=args.cut)
     verdict = "are consistent with" if found["consistent"] else "do not explain"
     print(f"The model and the stated errors {verdict} {args.table}.", *found["faults"], sep="\n")
     if untold := ", ".join(map(repr, found["errors_untold"])):

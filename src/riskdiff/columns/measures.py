@@ -50,6 +50,8 @@ class NumberCoder:
     """What passes the column's cut."""
     circle: Circle | None = None
     """Of an angle, whose values are places on a line until they are written."""
+    count: int = 0
+    """The values that it was learnt from, if that is known."""
 
     @classmethod
     def fit(cls, column: Column, series: pd.Series, risks: np.ndarray) -> Self:
@@ -71,15 +73,14 @@ class NumberCoder:
         scale = Scale.fit(values, risks, decimals, pivot, column.law).opened(values, risks)
         scale = cuts.widened(scale, column.cut) if column.cut else scale
         scale = scale.within(column.min, column.max).within(*held_by(dtype))
+        coder = cls(column, dtype, scale, shortest=True, count=len(values))
         if column.cut:
-            return cls(
-                column, dtype, scale, window=cuts.Window.fit(column.cut, scale, values, risks)
-            )
+            return replace(coder, window=cuts.Window.fit(column.cut, scale, values, risks))
 
         distinct, counts = np.unique(values, return_counts=True)
         few = len(distinct) <= MAX_GRID and counts.mean() >= 10
         if not risks.any() and (few or len(distinct) == 1):
-            return cls(column, dtype, scale, grid=np.unique(scale.round(distinct)).tolist())
+            return replace(coder, grid=np.unique(scale.round(distinct)).tolist())
 
         only_zeros_exact = bool(np.count_nonzero(exact) < ENOUGH_EXACT and risks.any())
         zeros = np.count_nonzero(exact == 0)
@@ -88,8 +89,8 @@ class NumberCoder:
         # On a coarse scale, rounding alone brings the zeros back.
         if many_zeros and zero_width < 0.2 and sure.any():
             least = float(np.abs(sure[sure != 0]).min())
-            return cls(column, dtype, scale, None, least, only_zeros_exact, shortest=True)
-        return cls(column, dtype, scale, shortest=True)
+            coder = replace(coder, least_nonzero=least, only_zeros_exact=only_zeros_exact)
+        return coder
 
     @property
     def width(self) -> int:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy import stats
 from scipy.stats import ks_2samp, norm
 
 from riskdiff.evaluation.metrics import ShapeError, TrendError, Utility
@@ -59,3 +60,14 @@ def test_gaps_are_passed_over_and_what_cannot_be_measured_is_left_out():
     assert scores["shape_error"] < 1.5 and scores["trend_error"] < 3 and scores["utility"] > 0.8
     assert column_metrics(full[[3]], full[[3]], 3) == {"shape_error": pytest.approx(0, abs=1e-9)}
     assert column_metrics(full, full[:5], "late") == {}
+
+
+def test_shift_width_and_tails_have_their_closed_forms():
+    rng = np.random.default_rng(0)
+    real = pd.DataFrame({"x": rng.normal(5, 2, 40_000), "kind": "a", "constant": 1.0})
+    found = column_metrics(real.assign(x=rng.normal(5.4, 1.6, 40_000)), real)
+    tails = (stats.norm.cdf(-1.96, 0.2, 0.8) + stats.norm.sf(1.96, 0.2, 0.8)) / 0.05
+    figures = [found[name] for name in ("shift", "width", "tails")]
+    assert figures == pytest.approx([0.2, 0.8, tails], abs=0.03)
+    counts = pd.DataFrame({"n": rng.poisson(0.7, 4000)})
+    assert column_metrics(counts, counts)["tails"] == pytest.approx(1, abs=0.03)

@@ -50,6 +50,14 @@ def test_copies_are_counted_through_the_gaps(gap_share, least):
     assert least <= near.shares[0] <= 0.26 and near.shares[1] < 0.02 and near.copies
 
 
+@pytest.mark.parametrize("columns", [1, 3])
+def test_values_that_the_columns_give_by_chance_are_no_copies(columns):
+    rows = torch.randn(300, 1) if columns == 1 else torch.randint(7, (300, 3)).float()
+    assert not nearness(
+        rows[torch.randint(300, (1000, columns)), range(columns)], Batch.exact(rows)
+    ).copies
+
+
 def test_rows_that_repeat_in_the_data_are_no_copies():
     rows = torch.randn(10, 4).repeat(20, 1)
     assert nearness(rows, Batch.exact(rows)).shares == (0, 0)

@@ -1,6 +1,6 @@
 """Comparisons of generated rows with real ones, as torchmetrics classes."""
 
-from riskdiff.evaluation.metrics.columns import ShapeError, TrendError, Utility
+from riskdiff.evaluation.metrics.columns import ShapeError, Shift, Tails, TrendError, Utility, Width
 from riskdiff.evaluation.metrics.detector import DetectorAUC
 from riskdiff.evaluation.metrics.mmd import MMD
 from riskdiff.evaluation.metrics.nearness import NearTrain
@@ -14,8 +14,11 @@ __all__ = [
     "Frechet",
     "NearTrain",
     "ShapeError",
+    "Shift",
     "SlicedWasserstein",
+    "Tails",
     "TrendError",
     "Utility",
     "Wasserstein",
+    "Width",
 ]

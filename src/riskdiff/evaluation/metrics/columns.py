@@ -1,10 +1,11 @@
-"""What synthetic tables are compared by: column shapes, pair trends, and use for learning.
+"""What synthetic tables are compared by: column shapes, pair trends, moments and use for learning.
 
 Each takes one cell a column, as `Space.codes` gives them: `categories` lists the places of those
 that number levels from the commonest, and a gap is NaN. The result is NaN if too little is known.
 """
 
 import math
+from abc import abstractmethod
 from collections.abc import Collection, Hashable
 from itertools import combinations
 from typing import Any
@@ -71,6 +72,47 @@ class TrendError(ColumnMetric):
         return np.where(np.isnan(both), np.nan, np.searchsorted(deciles, both))
 
 
+class PopulationMetric(ColumnMetric):
+    """A figure that a scientist would publish, on average over the numbers that vary."""
+
+    def compare(self, generated: np.ndarray, real: np.ndarray) -> Tensor:
+        figures = []
+        for place in set(range(real.shape[1])) - set(self.categories):
+            made, true = (rows[~np.isnan(rows[:, place]), place] for rows in (generated, real))
+            if min(len(made), len(true)) >= MIN_KNOWN and np.ptp(true):
+                figures.append(self.figure(made.astype(float), true.astype(float)))
+        return torch.tensor(figures, dtype=torch.float64).mean()
+
+    @abstractmethod
+    def figure(self, generated: np.ndarray, real: np.ndarray) -> float: ...
+
+
+class Shift(PopulationMetric):
+    """The error of the mean, in standard deviations."""
+
+    higher_is_better = False
+
+    def figure(self, generated: np.ndarray, real: np.ndarray) -> float:
+        return abs(generated.mean() - real.mean()) / real.std()
+
+
+class Width(PopulationMetric):
+    """The standard deviation over the real one."""
+
+    def figure(self, generated: np.ndarray, real: np.ndarray) -> float:
+        return generated.std() / real.std()
+
+
+class Tails(PopulationMetric):
+    """The share outside the real central 95%, over what it should be. Ties count in part."""
+
+    def figure(self, generated: np.ndarray, real: np.ndarray) -> float:
+        below, up_to = (np.searchsorted(np.sort(real), generated, s) for s in ("left", "right"))
+        start, stop = below / (len(real) + 1), (up_to + 1) / (len(real) + 1)
+        inside = (stop.clip(0.025, 0.975) - start.clip(0.025, 0.975)) / (stop - start)
+        return (1 - inside.mean()) / 0.05
+
+
 class Utility(ColumnMetric):
     """The score on real rows of boosted trees that learnt `target` from the generated ones.
 
@@ -115,11 +157,14 @@ class Utility(ColumnMetric):
 def column_metrics(
     rows: pd.DataFrame, reference: pd.DataFrame, target: Hashable | None = None
 ) -> dict[str, float]:
-    """Return those of the three that the tables have enough cells for."""
+    """Return those that the tables have enough cells for."""
     space = Space(reference)
     metrics = {
         "shape_error": ShapeError(space.categories),
         "trend_error": TrendError(space.categories),
+        "shift": Shift(space.categories),
+        "width": Width(space.categories),
+        "tails": Tails(space.categories),
     }
     if target is not None:
         metrics["utility"] = Utility(space.columns.index(target), space.categories)

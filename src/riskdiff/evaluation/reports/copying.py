@@ -25,26 +25,38 @@ class Nearness(NamedTuple):
 
     samples: Tensor
     real: Tensor
+    shuffled: float = 0.0
+    """The share of copies among rows made of the columns' own values, each from another row. With
+    one column, or few levels, a model that knows no more than those lands on training rows."""
 
     @property
     def shares(self) -> tuple[float, float]:
         """The share of copies among the samples, and among the real rows."""
-        samples, real = ((ratios < COPY_RATIO).float().mean().item() for ratios in self)
+        samples, real = ((ratios < COPY_RATIO).float().mean().item() for ratios in self[:2])
         return samples, real
 
     @property
     def copies(self) -> bool:
         samples, real = self.shares
-        error = math.sqrt(samples * (1 - samples) / len(self.real))
-        return samples - real > max(0.05, 2 * error)
+        chance = max(real, self.shuffled)
+        error = math.sqrt((samples * (1 - samples) + chance * (1 - chance)) / len(self.real))
+        return samples - chance > max(0.05, 2.5 * error)
 
 
-def nearness(samples: Tensor, train: Batch) -> Nearness:
+def nearness(samples: Tensor, train: Batch, columns: Tensor | None = None) -> Nearness:
+    """`columns` numbers the cells so that those of one column share a number."""
     train = train.take(torch.randperm(train.rows)[:MAX_TRAINING_ROWS])
     real = train.take(slice(MAX_COMPARED))
     # Samples get the real rows' gaps, so that both are measured on as many cells.
     gapped = Batch(samples, real.risk[torch.arange(len(samples)) % real.rows])
-    return Nearness(_ratios(gapped, train, among=False), _ratios(real, train, among=True))
+    columns = torch.arange(train.x.shape[1]) if columns is None else columns
+    donors = torch.randint(train.rows, (real.rows, len(columns)))[:, columns]
+    shuffled = _ratios(Batch(*(field.gather(0, donors) for field in train)), train, among=False)
+    return Nearness(
+        _ratios(gapped, train, among=False),
+        _ratios(real, train, among=True),
+        (shuffled < COPY_RATIO).float().mean().item(),
+    )
 
 
 def _ratios(rows: Batch, train: Batch, among: bool) -> Tensor:

@@ -36,7 +36,7 @@ def fit_report(
     learnt = splits.train.join(splits.validation)
     learnt = learnt.take(torch.randperm(learnt.rows))
     valid = codec.encode(codec.decode(generated)).x
-    near, cautions = nearness(valid, learnt), []
+    near, cautions = nearness(valid, learnt, codec.layout.columns()), []
     if near.copies:
         cautions.append(
             "The model copies training {0}: {1:.0%} of its samples lie on one, where chance gives "
