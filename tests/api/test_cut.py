@@ -19,6 +19,7 @@ EVERYTHING = TRUTH.assign(x=TRUTH["x"] + ERRORS * RNG.standard_normal(3000), x_e
 TABLE = EVERYTHING.query("x > 1.8")
 
 
+@pytest.mark.filterwarnings("default::UserWarning")
 def test_a_cut_goes_through_fit_sample_and_check(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     TABLE.to_csv("table.csv", index=False)

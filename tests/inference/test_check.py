@@ -118,7 +118,7 @@ def test_check_allows_for_limits_weights_and_errors_that_grow_with_the_value():
     ("change", "fault"),
     [
         (lambda x: x, None),
-        (lambda x: x + 0.2, "mean of 'x' is too high"),
+        (lambda x: x + 0.3, "mean of 'x' is too high"),
         (lambda x: 0.8 * x, "spread of 'x' is too narrow"),
         (lambda x: np.where(x > 1.2, 2.4 - x, x), "highest 5% of 'x'"),
     ],

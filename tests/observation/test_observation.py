@@ -1,5 +1,6 @@
 import copy
 import pickle
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,7 +13,7 @@ from torch.distributed.utils import _recursive_to
 from torch.utils.data._utils.pin_memory import pin_memory
 
 from riskdiff import Batch, InputError, Layout, Observation
-from riskdiff.observation.kinds import Blunders, Correlated, Limits, Lopsided
+from riskdiff.observation.kinds import Blunders, Correlated, Limits, Lopsided, NonDetects
 from riskdiff.observation.noise import Laplace
 
 INF, META = torch.inf, torch.device("meta")
@@ -92,6 +93,7 @@ KINDS = {
     "lopsided": (Lopsided(row(0, 0), row(0.9, 0), row(0.3, 0)),),
     "correlated": (Correlated(torch.tensor([[[1, 0], [0.8, 0.6]]])),),
     "limits": (Limits(row(-INF, -INF), row(0.3, INF), row(0, 1)),),
+    "non-detects": (NonDetects(row(0.3, 0), row(0.6, 0)),),
     "blunders": (Blunders(row(0, 0), row(0.2, 0.2), row(0, 0)),),
 }
 
@@ -115,3 +117,14 @@ def test_a_layout_names_its_axes():
     assert series.unflatten(torch.arange(7)[None]).tolist() == [[[0, 1, 2], [3, 4, 5]]]
     with pytest.raises(InputError, match="a name for each"):
         Layout((2, 3), axes=("height",))
+
+
+def test_the_kind_in_the_manual_is_simulated_and_fitted():
+    page = (Path(__file__).parents[2] / "docs/observations.md").read_text(encoding="utf-8")
+    torch.manual_seed(0)
+    exec(page.split("```python")[1].split("```")[0], names := {"__name__": __name__})
+    seen, clean = names["seen"], names["clean"]
+    assert (seen.log_prob(clean) == 0).all() and seen.log_prob(clean + 2).isinf().all()
+    assert seen.x.std() > 1.1 and names["method"].model.covariances.item() == pytest.approx(
+        1, abs=0.1
+    )

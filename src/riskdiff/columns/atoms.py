@@ -50,6 +50,8 @@ def with_tokens(
         risks = np.zeros_like(risks)
     exact, noisy = scale.round(values[risks == 0]), values[risks > 0]
     atoms, discrete = find_atoms(exact, whole=scale.decimals == 0)
+    if coder.window:  # Atoms could not go on past a cut.
+        atoms, discrete = atoms[:0], False
     if limited and not discrete:
         atoms = np.intersect1d(atoms, scale.round(measured))
 

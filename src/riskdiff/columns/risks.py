@@ -132,14 +132,30 @@ def with_origin(frame: pd.DataFrame, column: Column, paired: Pairing) -> Column:
         return column
     values, errors = _measured(frame, column, paired)
     known = ~np.isnan(values + errors)
-    if not (column.risk_from_value or (column.error or "").endswith("%")):
-        decimals = (count_decimals(field[known]) for field in (values, errors))
-        of_values, of_errors = (0.0 if places is None else 10.0**-places for places in decimals)
-        if not error_laws.follows_value(values, errors, (of_values, of_errors)):
-            return column
+    stated = column.risk_from_value or (column.error or "").endswith("%")
+    if not (stated or follow_from(values, errors)):
+        return column
     if column.risk_floor is None and error_laws.zero_count(values, errors) is not None:
         column = replace(column, risk_floor=float(errors[known & (errors > 0)].min()))
     return replace(column, risk_from_value=True)
+
+
+def follow_from(values: np.ndarray, errors: np.ndarray) -> bool:
+    """Whether errors are a function of their values, to the precision of both."""
+    known = errors + 0 * values > 0
+    decimals = (count_decimals(field[known]) for field in (values, errors))
+    of_values, of_errors = (0.0 if places is None else 10.0**-places for places in decimals)
+    return error_laws.follows_value(values, errors, (of_values, of_errors))
+
+
+def tell_origins(names: list[Name]) -> None:
+    if names:
+        warnings.warn(
+            f"The errors of {', '.join(map(repr, names))} follow from the values, as √N or a "
+            "percentage does, so each is taken at the true value. To take them as they stand, give "
+            "the column `risk_from_value: false` in the schema.",
+            stacklevel=1,
+        )
 
 
 def law_of(frame: pd.DataFrame, column: Column, paired: Pairing) -> error_laws.ErrorLaw | None:

@@ -59,12 +59,9 @@ class Scale:
         """Learn from observed values, which may all be noisy, with heavy tails."""
         pivot = pivot or _pivot(values, risks)
         warped = values if pivot is None else np.arcsinh(values / pivot)
-        if stabilised := bool(law and _suits(law, values, pivot)):
-            assert law is not None
-            pivot, warped = None, law.warp(values)
         step = 0.0 if decimals is None else 10.0**-decimals
         spread = _spread(warped, risks == 0)
-        if pivot is None and not stabilised:
+        if pivot is None:
             spread = max(spread, step / 2)  # A rare flag must not become an outlier.
         low, high = values.min(), values.max()
         # Even Cauchy noise takes under a tenth of the values four times its scale downwards.
@@ -74,12 +71,21 @@ class Scale:
             low, high = rounded(np.array([low, high]), decimals)
         centre = float(np.median(warped))
         spread, low, high = spread or abs(centre) or 1.0, float(low), float(high)
-        return cls(centre, spread, pivot, low, high, decimals, None, law, stabilised)
+        scale = cls(centre, spread, pivot, low, high, decimals)
+        return scale.with_law(law, values) if law else scale
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         law, ends = state.get("law"), state.get("ends")
         return replace(cls(**state), law=law and ErrorLaw(**law), ends=ends and tuple(ends))
+
+    def with_law(self, law: ErrorLaw, values: np.ndarray) -> Self:
+        """Take errors that follow from the values, and their warp if it suits these."""
+        if not _suits(law, values, self.pivot):
+            return replace(self, law=law)
+        warped = law.warp(values)
+        centre, spread = float(np.median(warped)), _spread(warped, np.zeros(len(values), bool))
+        return replace(self, centre=centre, spread=spread, pivot=None, law=law, stabilised=True)
 
     def opened(self, values: np.ndarray, risks: np.ndarray | None = None) -> Self:
         """Let samples pass each end of the range at which these values thin out.

@@ -109,19 +109,13 @@ def _with_origins(frame: pd.DataFrame, schema: Schema, stated: Schema) -> Schema
     for before in schema.columns:
         column = before if before.kind == "ignore" else risks.with_origin(frame, before, paired)
         if column.risk_from_value and not (before.risk_from_value or column.error):
-            found.append(repr(column.name))
+            found.append(column.name)
         if column.risk_from_value and str(column.name) not in typed:
             errors = risks.stated(frame, column, paired.risks[column.name])
             if not column.error and (errors[~np.isnan(errors)] > 0).all():
                 column = replace(column, kind="real")  # The truth behind a count is a rate.
         columns.append(column)
-    if found:
-        warnings.warn(
-            f"The errors of {', '.join(found)} follow from the values, as √N or a percentage does, "
-            "so each is taken at the true value. To take them as they stand, give the column "
-            "`risk_from_value: false` in the schema.",
-            stacklevel=1,
-        )
+    risks.tell_origins(found)
     return replace(schema, columns=tuple(columns))
 
 

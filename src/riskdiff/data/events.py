@@ -69,8 +69,12 @@ def read_own(
     stated = None if statics is None else attached.read_statics(statics, form)
     columns = [*form.wide, *([] if stated is None else stated.columns)]
     # A variable of a long file has no column, and the schema can only give it a period.
-    periodic = [c for c in schema.columns if c.period and not form.wide and c.name not in columns]
-    for column in (column for column in schema.columns if column not in periodic):
+    described = [
+        c
+        for c in schema.columns
+        if (c.period or c.risk_from_value is not None) and not form.wide and c.name not in columns
+    ]
+    for column in (column for column in schema.columns if column not in described):
         find(
             column.name,
             [*columns, form.id],
@@ -88,7 +92,7 @@ def read_own(
             frame, lambda name, count: name in asked or bool(form.calendar and count <= MOST_LEVELS)
         )
         events = read_events(frame, form, readers)
-        readers |= _angle_readers(events, periodic, notes)
+        readers |= _described_readers(events, described, notes)
 
     clock = grid.clock(events, form)
     if isinstance(selection.variables, list):
@@ -128,16 +132,18 @@ def fit_columns(frame: pd.DataFrame, schema: Schema, notes: list[str]) -> list[C
     return list(codec.coders.values())
 
 
-def _angle_readers(
-    events: pd.DataFrame, periodic: list[Column], notes: list[str]
+def _described_readers(
+    events: pd.DataFrame, described: list[Column], notes: list[str]
 ) -> dict[Name, Coder]:
     read = {n: v.to_numpy(float) for n, v in events.groupby("variable", observed=True)["value"]}
     readers: dict[Name, Coder] = {}
-    for column in periodic:
+    for column in described:
         name = find(column.name, read, f"The schema names {column.name!r}, which is no variable.")
         values = pd.Series(read.pop(name))
         readers[name] = NumberCoder.fit(
-            Column(name, "real", period=column.period), values, np.zeros(len(values))
+            Column(name, "real", period=column.period, risk_from_value=column.risk_from_value),
+            values,
+            np.zeros(len(values)),
         )
     notes += angles.hint(read)
     return readers

@@ -51,13 +51,13 @@ class XD(Method):
 
     def prepare(self, rows: Batch) -> Batch:
         used = rows.take(torch.randperm(rows.rows)[:MOST_ROWS]).to(torch.float64)
-        best = self._em(_standard(self.layout.cells), used, self.iterations)
+        best = self._em(GaussianMixture.standard(self.layout.cells), used, self.iterations)
         estimates = deconvolution.posterior_mean(best, self.model.gaussian_view(best, used))
         telling = precision.telling_cells(used, estimates, self.layout.dependent_risks)
         self.model.attend_to(telling, precision.quantiles(used)[telling])
         if len(telling):
             used = self.model.with_scores(used)
-            best = self._em(_standard(used.x.shape[1]), used, self.iterations)
+            best = self._em(GaussianMixture.standard(used.x.shape[1]), used, self.iterations)
         self.model.keep(self._em(self._grown(best, used), used, self.iterations // 2))
         if self.ensemble:
             EnsembleFit(self.model, rows, self.ensemble).run()
@@ -134,8 +134,3 @@ class XD(Method):
         else:
             each = deconvolution.log_likelihood(mixture, self.model.gaussian_view(mixture, rows))
         return each * (1 if rows.weight is None else rows.weight / rows.weight.mean())
-
-
-def _standard(cells: int) -> GaussianMixture:
-    fields = torch.ones(1), torch.zeros(1, cells), torch.eye(cells)[None]
-    return GaussianMixture(*(field.double() for field in fields))

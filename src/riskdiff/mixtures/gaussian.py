@@ -17,6 +17,12 @@ class GaussianMixture(NamedTuple):
     covariances: Tensor
     """(components, cells, cells)"""
 
+    @classmethod
+    def standard(cls, cells: int) -> "GaussianMixture":
+        """One standard normal, in float64."""
+        fields = torch.ones(1), torch.zeros(1, cells), torch.eye(cells)[None]
+        return cls(*(field.double() for field in fields))
+
     def sample(self, n: int) -> Tensor:
         variances, axes = torch.linalg.eigh(self.covariances)
         roots = axes * variances.clamp(min=0).sqrt()[:, None]

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.special import log_ndtr, ndtri
 
+from riskdiff.mixtures import deconvolution
 from riskdiff.mixtures.factors import FactorAnalysers
 from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.observation.batch import Batch
@@ -24,6 +25,7 @@ DEPTH = 2.0
 is all but hidden could hold any share of the population."""
 MOST_LOST = 50
 """For each row that was kept."""
+ROUGH_STEPS = 30
 FAR = 1e4
 
 
@@ -128,3 +130,19 @@ def lost_rows(draw: Callable[[int], Tensor], rows: Batch, noise: Noise) -> tuple
             if not len(waiting):
                 break
     return torch.cat(lost), torch.cat(owners)
+
+
+def with_rough_lost_rows(seen: Batch, rows: Batch, noise: Noise) -> Batch:
+    """Add to plain rows those that one Gaussian would have lost, for a fit to start from.
+
+    From the listed rows alone, a flexible model would stay with their shape.
+    """
+    if cut_of(rows) is None:
+        return seen
+    at = torch.randperm(rows.rows)[: int(max(ROWS, 1e7 / rows.x.shape[1] ** 2))]
+    some = rows.take(at).to("cpu", torch.float64)
+    one = GaussianMixture.standard(rows.x.shape[1])
+    for _ in range(ROUGH_STEPS):
+        one = before_cut(deconvolution.em_step(one, some), one, some, noise)
+    lost, _ = lost_rows(one.sample, some, noise)
+    return Batch(*seen).take(at).join(Batch.exact(lost.to(seen.x)))

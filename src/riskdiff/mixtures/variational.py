@@ -12,16 +12,17 @@ Gradient ascent finds thin directions under heavy noise, which EM approaches onl
 """
 
 import math
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 
-from riskdiff.mixtures import gibbs
+from riskdiff.mixtures import gibbs, selection
 from riskdiff.mixtures.calibration import Calibration
 from riskdiff.mixtures.factors import FactorAnalysers
 from riskdiff.newer_weights import added_in_format_3
 from riskdiff.observation.batch import Batch
-from riskdiff.observation.kinds import censored, correlated, stated_noise
+from riskdiff.observation.kinds import censored, correlated, cut_of, stated_noise
 from riskdiff.observation.noise import Noise
 from riskdiff.progress import tracked
 
@@ -183,7 +184,7 @@ class VariationalMixture(nn.Module):
         """Start near the rows' principal axes, and take the scales of their risks."""
         clean = gibbs.first_guess(rows, noise)
         seen = Batch(clean, rows.risk) if rows.kinds else gibbs.as_gaussian(rows, clean, noise)
-        self._start_from(seen)
+        self._start_from(selection.with_rough_lost_rows(seen, rows, noise))
         spread, usual = torch.std_mean(rows.risk.tanh(), dim=0, correction=0)
         self.usual_damage.copy_(usual)
         self.damage_spread.copy_(spread.clamp(min=0.1).where(spread > 0.01, 1e9))
@@ -193,8 +194,14 @@ class VariationalMixture(nn.Module):
         self.usual_log_risk.copy_(usual.nan_to_num())
         self.log_risk_spread.copy_(spread.clamp(min=0.1).where(spread > 0.01, torch.inf))
         # A cell is a limit because of its value, which the likelihood already tells.
-        limited = censored(rows).any(dim=0).to(self.centre.device)
-        self.damage_spread[limited], self.log_risk_spread[limited] = 1e9, torch.inf
+        self.ignore_risks(censored(rows).any(dim=0).nonzero()[:, 0].tolist())
+        if cut_of(rows):  # It lists rows with wide errors from further down.
+            self.ignore_risks(range(len(self.centre)))
+
+    def ignore_risks(self, cells: Iterable[int]) -> None:
+        """Take these cells' risks to say nothing of the truth."""
+        at = list(cells)
+        self.damage_spread[at], self.log_risk_spread[at] = 1e9, torch.inf
 
     def loss(
         self, batch: Batch, noise: Noise, clean: Tensor, rows: float
@@ -203,7 +210,8 @@ class VariationalMixture(nn.Module):
         drawn = self(batch.risk)
         state = gibbs.sweep(drawn, batch, noise, clean)
         divergence = sum(p.divergence() for p in self.uncertain) - SPREAD_PRIOR * drawn.log_volume()
-        return divergence / rows - _mean(state.log_likelihood, batch), state
+        listed = state.log_likelihood - selection.log_pass(drawn, batch, noise)
+        return divergence / rows - _mean(listed, batch), state
 
     def fit(
         self, rows: Batch, noise: Noise, steps: int, errors: Calibration | None = None

@@ -12,9 +12,12 @@ from riskdiff.columns.angles import Circle
 from riskdiff.columns.atoms import with_tokens
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import Coder
+from riskdiff.columns.error_laws import ErrorLaw
 from riskdiff.columns.measures import NumberCoder, held_by
+from riskdiff.columns.risks import follow_from, tell_origins
 from riskdiff.columns.scale import Scale, trusted
 from riskdiff.columns.schema import Column, Name
+from riskdiff.errors import InputError
 from riskdiff.observation.tokens import Tokens
 from riskdiff.tables.table_codec import CODERS
 
@@ -39,9 +42,24 @@ def signal_coder(name: Name, reader: Coder | None, events: pd.DataFrame) -> Code
         events = events.assign(value=followed(circle, events))
     scale, values = signal_scale(events)
     column, dtype = (reader.column, reader.dtype) if reader else (Column(name, "real"), "float64")
+    if column.cut:
+        raise InputError(f"The schema gives {name!r} a cut, which does not apply to series.")
+    if law := _law(column, events):
+        scale = scale.with_law(law, values)
     scale = scale.within(column.min, column.max).within(*held_by(dtype))
     scale = replace(scale, decimals=0) if column.kind == "integer" else scale
     return in_one_cell(NumberCoder(column, dtype, scale, circle=circle or None), values, risks)
+
+
+def _law(column: Column, events: pd.DataFrame) -> ErrorLaw | None:
+    """Return how a signal's errors follow from its readings, if they do."""
+    measured = events[events["side"] == 0] if "side" in events else events
+    values, errors = measured[["value", "value_err"]].to_numpy(float).T
+    if column.risk_from_value is None and follow_from(values, errors):
+        tell_origins([] if column.error else [column.name])
+    elif not column.risk_from_value:
+        return None
+    return ErrorLaw.fit(values, errors)
 
 
 def followed(circle: Circle, events: pd.DataFrame) -> np.ndarray:
@@ -55,7 +73,8 @@ def signal_scale(events: pd.DataFrame) -> tuple[Scale, np.ndarray]:
     values = events["value"].to_numpy(float)
     if "side" in events and (side := events["side"].to_numpy()).any():
         measured = Scale.of_signal(values if side.all() else values[side == 0])
-        values = measured.round(limits.stand_ins(values, side)[0])
+        signed = bool(events["up"][side > 0].any())  # An error bar lets the truth be negative.
+        values = measured.round(limits.stand_ins(values, side, signed)[0])
     scale = Scale.of_signal(values)
     if "value_err" in events and (risks := events["value_err"].to_numpy(float)).any():
         decimals = Scale.of_signal(trusted(values, risks)).decimals  # Noise adds digits.

@@ -38,7 +38,7 @@ class AmortisedStage(DenoisingStage):
         return steps
 
     def loss(self, batch: Batch) -> Tensor:
-        batch = self.draws.of(batch)
+        batch = self.draws.of(self.draws.with_lost(batch))
         risk = self._pretended_risk(batch)
         given = risk.isfinite().any(dim=1, keepdim=True)
         centre = torch.where(given, LOG_SIGMA_MEAN_GIVEN, LOG_SIGMA_MEAN)

@@ -6,7 +6,7 @@ from torch import Tensor
 from riskdiff.models import Cascade
 from riskdiff.models.vocabulary import UNKNOWN
 from riskdiff.observation import Batch
-from riskdiff.observation.kinds import censored, correlated
+from riskdiff.observation.kinds import censored, correlated, cut_of
 
 PASSES = 8
 """Each hides one column in so many, and predicts those from the rest."""
@@ -40,6 +40,8 @@ def bins_are_likelier(model: Cascade, rows: Batch) -> Tensor:
     scaled = likelier.new_tensor([column.scaled_by is not None for column in model.layout.tokens])
     # Only the mixture continues a column past its limits, and knows correlated errors.
     past, shared = (f(rows).any(dim=0)[vocabulary.first_cells] for f in (censored, correlated))
+    if cut := cut_of(rows):
+        past |= (cut.low.isfinite() | cut.high.isfinite()).any(dim=0)[vocabulary.first_cells]
     return (scaled | likelier & ~past) & ~shared
 
 

@@ -80,7 +80,7 @@ class ContinuousStage(DenoisingStage):
         return self._misses
 
     def loss(self, batch: Batch) -> Tensor:
-        return self._denoising_loss(self.draws.of(batch), self.weights)
+        return self._denoising_loss(self.draws.of(self.draws.with_lost(batch)), self.weights)
 
     def held_out_loss(self, rows: Batch) -> Tensor | float:
         """The model itself completes the rows. A Gaussian's loss on its own rows is 1."""

@@ -199,7 +199,7 @@ class RefitStage(DrawingStage):
         return min(steps, max(self.LEAST_STEPS, self.first.best_step // 3))
 
     def loss(self, batch: Batch) -> Tensor:
-        batch, masked = batch.take(slice(BATCH)), self.first.masked
+        batch, masked = self.draws.with_lost(batch.take(slice(BATCH))), self.first.masked
         drawn = masked.vocabulary.identify(Batch.exact(self.draws.of(batch).x))
         return masked_loss(
             masked, batch, self.noise, drawn=drawn, predicts_draws=True, as_in_sampling=0.5

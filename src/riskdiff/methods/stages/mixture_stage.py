@@ -5,7 +5,7 @@ from torch import Tensor
 
 from riskdiff.methods.stage import Group
 from riskdiff.methods.stages.draws import DrawingStage, Draws
-from riskdiff.mixtures import gibbs, marginal
+from riskdiff.mixtures import gibbs, marginal, selection
 from riskdiff.mixtures.variational import effective_rows
 from riskdiff.networks.backbone import full_precision
 from riskdiff.observation import Batch
@@ -33,6 +33,7 @@ class MixtureStage(DrawingStage):
     def prepare(self, rows: Batch) -> None:
         self.draws.start(rows)
         self.mixture.start(rows, self.noise)
+        self.mixture.ignore_risks(self.draws.model.layout.dependent_risks)
         self.rows = effective_rows(rows)
 
     def begin(self, steps: int) -> int:
@@ -57,7 +58,8 @@ class MixtureStage(DrawingStage):
         """The negative log-likelihood of a cell."""
         if not gibbs.is_gaussian(rows, self.noise):
             rows = rows.take(slice(MOST_VALIDATED))
-        each = marginal.log_likelihood(self.mixture.predictive(rows.risk), rows, self.noise)
+        given = self.mixture.predictive(rows.risk), rows, self.noise
+        each = marginal.log_likelihood(*given) - selection.log_pass(*given)
         return -each.mean() / rows.x.shape[1]
 
 
