@@ -124,6 +124,24 @@ def test_a_pretended_gpu_samples_and_denoises(pretended, table, tiny, options, m
     assert all(a.equals(b) for a, b in zip(found, expected, strict=True))
 
 
+def test_a_pretended_gpu_trains_samples_and_denoises_series(pretended, table, monkeypatch):
+    monkeypatch.setattr(fitting, "_report", lambda *_: (None, []))
+    rows = np.arange(60)
+    visits = table[["y", "y_err"]][:60].assign(id=rows // 2, time=rows % 2, died=rows // 2 % 2)
+    tiny = ["trainer.max_steps=1", "backbone.depth=1", "method.discrete_width=8"]
+    model = riskdiff.fit(visits, series=True, overrides=tiny, device="cpu")
+    data, method, _ = config.build(
+        fitting.configure("gaussian", 0, tiny, None, True, None), frame=visits
+    )
+    data.feed(method)
+    with pretended:
+        assert method.to(GPU).loss(data.served.to(GPU)).isfinite()
+        for given in ({}, {"y@1": (-1, None), "y@0": 0.5}):
+            assert len(model.sample(2, given)) == 4
+        assert model.denoise(visits[:4].drop(columns="died"))["died"].between(0, 1).all()
+    assert pretended.calls > 1000
+
+
 def test_a_pretended_gpu_trains_every_stage(pretended, table, tiny):
     cfg = fitting.configure("gaussian", 0, tiny, None, False, None)
     data, method, _ = config.build(cfg, frame=table)
