@@ -6,6 +6,7 @@ import pytest
 
 import riskdiff
 from riskdiff.columns.schema import Column, Schema
+from riskdiff.inference.quantities import as_table
 from riskdiff.tables.structured import StructuredCodec
 
 pytestmark = pytest.mark.filterwarnings("ignore:These draws")
@@ -105,3 +106,13 @@ def test_a_column_that_looks_like_an_angle_gets_a_hint(north):
         riskdiff.fit(north, dry_run=True)
     with pytest.raises(riskdiff.InputError, match="no period"):
         StructuredCodec.fit(north.assign(x="a"), Schema((Column("x", period=360),)))
+
+
+def test_quantiles_and_summaries_are_taken_around_the_circle(model, north):
+    got = model.denoise(pd.DataFrame({"heading": [np.nan], "x": [0.0]}), quantiles=[0.05, 0.95])
+    assert got[["heading_q0.05", "heading_q0.95"]].iloc[0].tolist() == pytest.approx(
+        [338, 22], abs=6
+    )
+    codec = StructuredCodec.fit(north, Schema((Column("heading", period=360),)))
+    headings = as_table(codec, codec.decode_values(codec.encode(north).x)).heading
+    assert apart(headings.mean(), 0) < 4 and headings.std() == pytest.approx(30, abs=3)

@@ -98,6 +98,7 @@ def significant(values):
             lambda t: t[["born", "died"]].assign(y=(t.died - t.born).dt.days + 1),
             "y = died - born + 1",
         ),
+        (lambda t: t[["born"]].assign(y=t.born.dt.year), "y = year(born)"),
         (
             lambda t: t[["born"]].assign(y=years(t.born, pd.Series([t.born.max()] * ROWS))),
             "y = floor(years(born, date(",

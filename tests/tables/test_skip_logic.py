@@ -6,6 +6,7 @@ import pytest
 
 import riskdiff
 from riskdiff.columns.schema import Schema
+from riskdiff.inference.quantities import Quantities, as_table
 from riskdiff.tables.structured import StructuredCodec
 
 UNTRAINED = ["trainer.max_steps=5", "method.mixture_steps=5", "backbone.width=16"]
@@ -75,3 +76,13 @@ def test_a_gate_follows_bayes_rule(model, survey):
 def test_a_given_answer_opens_its_gate(model):
     rows = model.sample(100, {"pay": (15, 25)})
     assert (rows.works == "yes").all() and (rows.age >= 18).all() and rows.pay.notna().all()
+
+
+def test_metrics_get_complete_rows_and_summaries_only_those_that_are_asked(survey):
+    codec = StructuredCodec.fit(survey)
+    x = codec.encode(survey).x
+    assert codec.decode(x).notna().all(axis=None)
+    found = Quantities(codec, formula="pay ~ age")(as_table(codec, codec.decode_values(x)))
+    assert found["", "mean(pay)"] == pytest.approx(survey.pay.mean())
+    assert found["", "share(works=yes)"] == pytest.approx((survey.works.dropna() == "yes").mean())
+    assert found["", "corr(age, pay)"] == pytest.approx(survey.age.corr(survey.pay))

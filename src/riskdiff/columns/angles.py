@@ -88,6 +88,11 @@ class Circle:
         centre = draws[0] + np.angle(phases.sum(axis=0)) * self.period / (2 * np.pi)
         return beside(draws, centre, self.period)
 
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        """Return values that are cut where the line is, and as near as can be to the table's."""
+        middle = self.wrapped(np.array(self.start + self.period / 2))
+        return beside(values, float(middle), self.period)
+
     def wrapped(self, values: np.ndarray) -> np.ndarray:
         """Return values as the table writes them."""
         turns = (values - self.origin) / self.period

@@ -10,6 +10,7 @@ import pandas as pd
 
 from riskdiff.columns.categories import CategoryCoder
 from riskdiff.columns.column_codec import ColumnCodec, Values
+from riskdiff.columns.enforcement import skip
 from riskdiff.columns.measures import DateCoder
 from riskdiff.columns.schema import Name, find
 from riskdiff.errors import InputError
@@ -34,7 +35,11 @@ def levels_of(codec: ColumnCodec) -> dict[Name, list | None]:
 
 
 def as_table(codec: ColumnCodec, values: Values) -> pd.DataFrame:
-    """Return the columns of `levels_of`, with a line for each row or for each step of a series."""
+    """Return the columns of `levels_of`, with a line for each row or for each step of a series.
+
+    A question that does not apply is empty, and an angle has no jump at zero.
+    """
+    values = skip(codec.rules, values, {})
     lines, table = max(column.size for column in values.values()), {}
     for name, coder in codec.coders.items():
         column: Any = values[name].repeat(lines // values[name].size)
@@ -42,6 +47,8 @@ def as_table(codec: ColumnCodec, values: Values) -> pd.DataFrame:
             levels, codes = np.unique([*map(str, coder.levels)], return_inverse=True)
             known = np.nan_to_num(column, nan=-1).astype(int)
             column = pd.Categorical.from_codes(np.append(codes, -1)[known], levels, validate=False)
+        elif coder.circle:
+            column = coder.circle.centred(column)
         if not isinstance(coder, DateCoder):
             table[name] = column
     return pd.DataFrame(table, copy=False)
@@ -55,7 +62,10 @@ def thresholds(codec: ColumnCodec, above: Mapping[Name, float] | None) -> dict[N
     for name, value in (above or {}).items():
         if not isinstance(value, Real) or not np.isfinite(float(value)):
             raise InputError(f"--above needs a number for {name!r}, not {value!r}.")
-        found[find(name, numbers, f"--above names {name!r}, which is no number here.")] = value
+        name = find(name, numbers, f"--above names {name!r}, which is no number here.")
+        if codec.coders[name].column.period:
+            raise InputError(f"--above names {name!r}, an angle, which has no above or below.")
+        found[name] = value
     return found
 
 
@@ -102,7 +112,9 @@ class Quantities:
         numbers = {name: rows[name].to_numpy(float) for name in self.numbers if name != without}
         for name, levels in self.levels.items():
             if name in numbers:
-                yield f"mean({name})", (x := numbers[name]).mean()
+                if len(x := numbers[name][~np.isnan(numbers[name])]) < 2:
+                    continue
+                yield f"mean({name})", x.mean()
                 yield f"sd({name})", x.std(ddof=1)
                 for share, value in zip(QUANTILES, np.quantile(x, QUANTILES), strict=True):
                     yield f"q{share}({name})", value
@@ -110,11 +122,16 @@ class Quantities:
                     yield f"share({name}>{self.above[name]:g})", np.mean(x > self.above[name])
             elif levels and name != without:
                 column = rows[name].array
-                counts = np.bincount(column.codes, minlength=len(column.categories))
-                shares = dict(zip(column.categories, counts / len(rows), strict=True))
+                if not len(codes := column.codes[column.codes >= 0]):
+                    continue
+                counts = np.bincount(codes, minlength=len(column.categories))
+                shares = dict(zip(column.categories, counts / len(codes), strict=True))
                 yield from ((f"share({name}={level})", shares[level]) for level in levels)
-        varied = [name for name, x in numbers.items() if np.ptp(x)][:MOST_CORRELATED]
-        if len(varied) > 1:
-            matrix = np.corrcoef([numbers[name] for name in varied])
+        varied = [n for n, x in numbers.items() if np.fmax.reduce(x) > np.fmin.reduce(x)]
+        if len(varied := varied[:MOST_CORRELATED]) > 1:
+            table = np.array([numbers[name] for name in varied])
+            gaps = np.isnan(table).any()
+            matrix = pd.DataFrame(table.T).corr().to_numpy() if gaps else np.corrcoef(table)
             for (i, a), (j, b) in combinations(enumerate(varied), 2):
-                yield f"corr({a}, {b})", matrix[i, j]
+                if not np.isnan(matrix[i, j]):
+                    yield f"corr({a}, {b})", matrix[i, j]

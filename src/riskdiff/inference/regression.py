@@ -59,6 +59,8 @@ class Regression:
             )
 
     def __call__(self, rows: pd.DataFrame) -> dict[str, float]:
+        used = {factor.column for term in ([self.outcome], *self.terms) for factor in term}
+        rows = rows.dropna(subset=list(used))  # questions that do not apply
         design, y = self.design(rows), self.outcome.values(rows[self.outcome.column].to_numpy())
         x = np.stack(list(design.values()), axis=1)
         usable = np.isfinite(x).all(axis=1) & np.isfinite(y)

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from riskdiff.columns.angles import Circle
 from riskdiff.columns.column_codec import ColumnCodec
 from riskdiff.columns.schema import Name
 from riskdiff.errors import InputError
@@ -16,6 +17,7 @@ class Tails(NamedTuple):
     columns: list[Name]
     quantiles: list[float]
     above: dict[Name, float]
+    circles: dict[Name, Circle]
 
     @classmethod
     def parse(
@@ -30,15 +32,18 @@ class Tails(NamedTuple):
             raise InputError(f"Quantiles lie between 0 and 1, as 0.05 does, not {quantiles!r}.")
         limits = thresholds(codec, above)
         numbers = [name for name, levels in levels_of(codec).items() if levels is None]
-        return cls(numbers if shares else list(limits), shares, limits)  # type: ignore[arg-type]
+        circles = {n: c for n in numbers if (c := getattr(codec.coders[n], "circle", None))}
+        return cls(numbers if shares else list(limits), shares, limits, circles)  # type: ignore[arg-type]
 
     def of(self, name: Name, drawn: np.ndarray) -> dict[str, np.ndarray]:
         """Reduce the first axis of a column's draws. The keys are suffixes for its name."""
+        drawn = circle.gathered(drawn) if (circle := self.circles.get(name)) else drawn
         each = np.quantile(drawn, self.quantiles, axis=0, method="inverted_cdf")
+        each = circle.wrapped(each) if circle else each
         found = {f"_q{share:g}": q for share, q in zip(self.quantiles, each, strict=True)}
         if name in self.above:
             found["_above"] = (drawn > self.above[name]).mean(axis=0)
         return found
 
 
-NO_TAILS = Tails([], [], {})
+NO_TAILS = Tails([], [], {}, {})

@@ -6,7 +6,7 @@ Regression finds each relation, and its numbers are the simplest that every row 
 
 from collections.abc import Iterator
 from fractions import Fraction
-from itertools import compress, permutations
+from itertools import compress, permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -73,16 +73,22 @@ class FormulaSearch:
                 for count in counts:
                     if not (abs(self.values[count.name] - span) > 1e-6).any():
                         yield Formula.of(count, text, self.named)
-        for (born, day), age in ((date, count) for date in days.items() for count in counts):
-            # An age on one day, which can be no earlier than the latest of those birthdays.
-            birthdays = 1970 + Expression("years(0, day)")({"day": day}) + self.values[age.name]
-            if np.isfinite(birthdays).any() and np.nanmax(birthdays) - np.nanmin(birthdays) < 1:
-                row = np.nanargmax(birthdays)
-                if 1700 < birthdays[row] < 2200 and 1700 < 1970 + day[row] / 365 < 2200:
-                    latest = pd.Timestamp(day[row], unit="D")
-                    latest += pd.DateOffset(years=int(self.values[age.name][row]))
-                    text = f"floor(years({quoted(born)}, date('{latest:%Y-%m-%d}')))"
-                    yield Formula.of(age, text, self.named)
+        for date, count in product(dates, counts):
+            yield from self._of_one_date(date, count)
+
+    def _of_one_date(self, date: Variable, count: Variable) -> Iterator[Formula]:
+        """Try the date's year, and an age on some one day."""
+        days, values = date.operand(self.values[date.name]), self.values[count.name]
+        years = 1970 + Expression("years(0, day)")({"day": days})
+        if not (abs(values - np.floor(years)) > 0).any():
+            yield Formula.of(count, f"year({quoted(date.name)})", self.named)
+        birthdays = years + values
+        if np.isfinite(birthdays).any() and np.nanmax(birthdays) - np.nanmin(birthdays) < 1:
+            row = np.nanargmax(birthdays)  # That day is no earlier than the latest birthday.
+            if all(1700 < year < 2200 for year in (years[row], birthdays[row])):
+                day = pd.Timestamp(days[row], unit="D") + pd.DateOffset(years=int(values[row]))
+                text = f"floor(years({quoted(date.name)}, date('{day:%Y-%m-%d}')))"
+                yield Formula.of(count, text, self.named)
 
     def _space(self, logarithmic: bool) -> Space:
         fields = []

@@ -55,6 +55,7 @@ class TableSheet(Sheet):
             added |= {f"{name}_blunder": blunders[name]} if name in blunders else {}
             for label, column in (added | {risks.error_name(name): deviation}).items():
                 self._refuse_taken(label)
+                column = np.where(np.isnan(centres[name]), np.nan, column)
                 result.insert(result.columns.get_loc(self.names[name]) + 1, label, column)
         yield result.set_axis(self.frame.index)
 

@@ -117,6 +117,10 @@ class StructuredCodec(TableCodec):
             frame[name] = _emptied(frame[name], empty)
         return frame
 
+    def decode(self, x: Tensor, first_id: int = 0) -> pd.DataFrame:
+        """Metrics compare complete rows, so these have a value for every question."""
+        return super().write(self.decode_values(x))
+
     def blank(self, frame: pd.DataFrame, gaps: Tensor) -> pd.DataFrame:
         for name in self.gappy:
             frame[name] = _emptied(frame[name], gaps[:, self.spans[name].start].numpy())

@@ -43,7 +43,7 @@ class Density:
     def __init__(self, sample: np.ndarray, measured: Measured | None, skewed: bool) -> None:
         self.measured = measured
         seen = np.empty(0) if measured is None else measured.value[~np.isnan(measured.value)]
-        ends = [np.median(np.quantile(sample, [0.002, 0.998], axis=1), axis=1)]
+        ends = [np.nanmedian(np.nanquantile(sample, [0.002, 0.998], axis=1), axis=1)]
         ends += [np.quantile(seen, [0.002, 0.998])] if len(seen) else []
         low, high = np.min(ends), np.max(ends)
         self.log = bool(skewed and low > 0)
@@ -61,7 +61,7 @@ class Density:
         self.curves: dict[str, list[np.ndarray]] = {}
 
     def add(self, group: str, values: np.ndarray) -> None:
-        if len(values):
+        if len(values := values[~np.isnan(values)]):
             shares = np.histogram(self._warp(values), self.edges)[0] / len(values)
             shares = shares if self.discrete else gaussian_filter1d(shares, BLUR, mode="nearest")
             self.curves.setdefault(group, []).append(shares / np.diff(self.edges))
@@ -157,7 +157,7 @@ def regression_figure(
     levels = levels if 0 < len(levels) <= len(COLOURS) else [None]
     log = along.function.startswith("log")
     x = sample[along.column].to_numpy(float)
-    first, last = np.quantile(x[x > 0] if log else x, [0.002, 0.998])
+    first, last = np.nanquantile(x[x > 0] if log else x, [0.002, 0.998])
     grid = (np.geomspace if log else np.linspace)(first, last, 80)
     usual = {
         f.column: (regression.levels[f.column] or [sample[f.column].median()])[0] for f in factors

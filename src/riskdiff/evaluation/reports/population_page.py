@@ -51,7 +51,8 @@ class Summary:
             self.seen = as_table(codec, {name: values for name, (values, _) in readings.items()})
             for name in quantities.numbers:
                 up, down, side = readings.details[name]
-                fields = (readings[name][0], down, up, side)
+                circle, values = getattr(codec.coders[name], "circle", None), readings[name][0]
+                fields = (circle.centred(values) if circle else values, down, up, side)
                 times = len(self.seen) // fields[0].size  # An attribute stands at each step.
                 self.measured[name] = drawn.Measured(*(f.repeat(times) for f in fields))
 
