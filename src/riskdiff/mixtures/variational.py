@@ -253,7 +253,7 @@ class VariationalMixture(nn.Module):
         ]
         mixture = self(rows.risk[some])
         state = gibbs.sweep(mixture, errors(rows.take(some)), noise, clean[some])
-        chosen = state.component.mean.unique(dim=0, return_inverse=True)[1]
+        chosen = state.component.uniqueness.unique(dim=0, return_inverse=True)[1]
         return clean, errors.information(state, chosen).rsqrt()
 
     def _start_from(self, rows: Batch) -> None:
