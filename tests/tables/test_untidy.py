@@ -221,11 +221,10 @@ def test_fits_nulls_are_found_before_scaling(tmp_path):
     assert cells.labels(frame["ok"]).fillna("").tolist() == ["", "True", "False"]
 
 
-def test_the_unsigned_nulls_that_astropy_writes(tmp_path):
+def test_the_unsigned_nulls_that_astropy_writes_and_those_of_vectors(tmp_path):
     column = np.ma.array([1, 2, 65535], mask=[0, 1, 0], dtype="u2", fill_value=999)
-    Table({"n": column, "v": np.ma.array(np.eye(3, 2, dtype="i2"), mask=np.eye(3, 2))}).write(
-        tmp_path / "t.fits"
-    )
+    Table({"n": column, "v": np.eye(3, 2, dtype="i2")}).write(tmp_path / "t.fits")
+    fits.setval(tmp_path / "t.fits", "TNULL2", value=1, ext=1)
     frame = read_table(tmp_path / "t.fits")
     assert list(frame["n"]) == ["1", "", "65535"] and list(frame["v_2"]) == ["0", "", "0"]
 

@@ -62,6 +62,7 @@ def read(series: pd.Series, column: Column) -> np.ndarray:
         "or list it under `missing`.",
     )
     if column.first_year and "%y" in date_format:
+        times = times.dt.as_unit("us")  # pandas 2 parses into nanoseconds, which start in 1677.
         centuries = (times.dt.year - column.first_year) // 100
         for count in set(centuries.dropna()) - {0}:
             times = times.mask(centuries == count, times - pd.DateOffset(years=100 * int(count)))
@@ -258,7 +259,7 @@ def _time_zone(distinct: pd.Series) -> str:
     if digits.nunique() > 1:
         times = pd.to_datetime(sample, format="mixed", errors="coerce", utc=True).dropna()
         offsets = digits[sample.index.get_indexer(times.index)].tolist()
-        for zone in (*USUAL_ZONES, *sorted(available_timezones())):
+        for zone in (*USUAL_ZONES, *sorted(available_timezones() - {"Factory", "localtime"})):
             local = (time.tz_convert(zone).strftime("%z") for time in times)
             if all(a == b for a, b in zip(local, offsets, strict=True)):
                 return zone

@@ -80,8 +80,8 @@ def with_percent_signs(
         marked = cells.matches(text, cells.NUMBER) & [
             (r, places[name]) in shown for r in text.index
         ]
-        text[marked] = [f"{100 * float(cell):.12g}%" for cell in text[marked]]
-        frame[name] = text
+        shares = text.where(marked, "0").astype(float)
+        frame[name] = text.mask(marked, (100 * shares).map("{:.12g}%".format))
     return frame
 
 
