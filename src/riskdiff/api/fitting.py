@@ -40,8 +40,8 @@ REPORT_CELLS = 150_000
 def fit(*args: Any, dry_run: Literal[True], **options: Any) -> pd.DataFrame: ...
 @overload
 def fit(*args: Any, **options: Any) -> Model: ...
-@isolated()
-def fit(  # type: ignore[misc]
+@isolated()  # type: ignore[misc]
+def fit(
     frame: Table,
     risk: Risk = None,
     noise: str = "gaussian",

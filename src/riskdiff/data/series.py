@@ -427,7 +427,7 @@ def _encoded(
     rows = reduce(lambda joined, more: joined.join(more), parts)
     if (weight == 1).all():
         return rows
-    return replace(Observation.of(rows), weight=torch.tensor(weight, dtype=torch.float32))
+    return Observation.of(rows)._replace(weight=torch.tensor(weight, dtype=torch.float32))
 
 
 def _without_wild_noise(events: pd.DataFrame) -> pd.DataFrame:
