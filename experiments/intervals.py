@@ -198,7 +198,7 @@ def run(name: str, studies: int, fit: Callable[..., riskdiff.Model]) -> pd.DataF
             results.append(design.analyse(fit(table, seed=seed, **design.options or {}), table))
     truth = pd.Series(design.truth)
     estimate, low, high = (
-        pd.DataFrame([found[key] for found in results])[truth.index].astype(float)
+        pd.DataFrame([dict(found[key]) for found in results])[truth.index].astype(float)
         for key in ("estimate", "low", "high")
     )
     summary = {
