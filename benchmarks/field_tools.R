@@ -34,7 +34,7 @@ long <- with(line, data.frame(value = c(x, y), variance = c(x_err, y_err)^2,
   axis = rep(c("x", "y"), each = nrow(line)), point = seq_len(nrow(line))))
 fit <- rma.mv(value, variance, mods = ~ axis - 1, random = ~ axis | point, struct = "UN",
   data = long, method = "ML", cvvc = "varcov")
-slope <- matreg(y = 2, x = 1, R = fit$G, cov = TRUE, V = fit$vvc)$tab
+slope <- tail(matreg(y = 2, x = 1, R = fit$G, cov = TRUE, V = fit$vvc)$tab, 1)
 note("line", "slope", slope$beta, slope$se)
 scatter <- sqrt(fit$G[2, 2] - slope$beta * fit$G[1, 2])
 gradient <- c(slope$beta^2, -2 * slope$beta, 1) / (2 * scatter)

@@ -38,7 +38,8 @@ def simulate(folder: Path, studies: int) -> None:
 
 def ours(file: Path) -> pd.DataFrame:
     with warnings.catch_warnings(action="ignore"), hidden():
-        model = riskdiff.fit(file, ensemble=20)
+        # A table's estimates come from the ensemble alone, so the other stages are cut short.
+        model = riskdiff.fit(file, ensemble=20, overrides=["trainer.max_steps=1"])
         if not file.stem.startswith("hospitals"):
             model.summary(
                 file, file.with_suffix(""), formula="y ~ x" if file.stem == "line" else None

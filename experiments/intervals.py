@@ -185,7 +185,7 @@ DESIGNS = {
         over_time,
         {"mean": 0.35, "mean, by pool": 0.35, "rise": 0.1}
         | {"above 1": stats.norm.sf(1 - 0.1 * np.arange(8)).mean()},
-        {"series": True},
+        {"series": True, "hours": 8},
     ),
 }
 

@@ -46,8 +46,10 @@ class Density:
         ends = [np.nanmedian(np.nanquantile(sample, [0.002, 0.998], axis=1), axis=1)]
         ends += [np.quantile(seen, [0.002, 0.998])] if len(seen) else []
         low, high = np.min(ends), np.max(ends)
-        self.log = bool(skewed and low > 0)
         steps = np.unique(sample[(sample >= low) & (sample <= high)])
+        # On a logarithmic axis, coarse steps would stand apart as spikes.
+        is_fine = np.diff(steps).min(initial=np.inf) < 0.05 * np.median(sample)
+        self.log = bool(skewed and low > 0 and is_fine)
         self.discrete = len(steps) <= FEW_VALUES and not self.log
         if self.discrete:
             half = np.diff(steps).min(initial=np.ptp(steps) or 1) / 2
