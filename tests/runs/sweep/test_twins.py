@@ -114,3 +114,12 @@ def test_a_single_run_warns_of_the_idle_options_that_were_typed(train, capsys):
     assert warning.startswith(f"warning: {' and '.join(idle.split())} cannot")
     assert train("corruption=cells", "noise=laplace", "corruption.level=1") == 0
     assert "effect" not in capsys.readouterr().err
+
+
+def test_a_backbone_whose_stage_was_skipped_gives_one_result(train, runs, capsys):
+    """A Gaussian copula fits these rows, so the network never trains."""
+    short = ["method=posterior", "trainer.max_steps=null", "method.mixture_steps=5"]
+    assert train("-m", HERE, *short, "corruption=none", "backbone.depth=1,2") == 0
+    assert "backbone.depth=1, had no effect on method=posterior" in capsys.readouterr().err
+    assert [run["trained"]["continuous_steps"] for run in runs()] == [0, 0]
+    assert list(cells()) == [("posterior", "points")]

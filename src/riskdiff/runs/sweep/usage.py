@@ -23,6 +23,7 @@ from riskdiff.runs.config import Pieces, build
 from riskdiff.runs.config.assembly import build_method, is_structured
 from riskdiff.runs.config.mistakes import key_of
 from riskdiff.runs.sweep.identity import SCORING, digest
+from riskdiff.runs.sweep.inputs import fingerprints, package_fingerprints
 from riskdiff.runs.sweep.job import Job
 from riskdiff.seeds import seeded
 
@@ -62,7 +63,8 @@ def essence(job: Job, pieces: Pieces) -> str:
     config = deepcopy({key: job.config[key] for key in READ if key in job.config})
     for path in {*unused(job, pieces), *IN_THE_ROWS, "trainer.enable_progress_bar"}:
         _remove(config, path)
-    return digest([config, _fingerprint(pieces.data.splits)])
+    files = [*fingerprints(config, job.code_dirs), *package_fingerprints(config, job.code_dirs)]
+    return digest([config, files, _fingerprint(pieces.data.splits)])
 
 
 def essences(jobs: Sequence[Job]) -> dict[str, str]:
