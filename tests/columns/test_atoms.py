@@ -70,9 +70,22 @@ def test_few_values_with_some_errors_stay_those_values():
     assert coder_of([0, 5] * 20, [0] * 20 + [0.5] * 20).grid == [0, 5]
 
 
-@pytest.mark.parametrize("strays", [2, 100])
+@pytest.mark.parametrize("strays", [2, 100, 800])
 def test_stray_decimals_leave_the_other_values_as_written(rng, strays):
     scores = rng.normal(40, 12, 2000).round()
     frame = pd.DataFrame({"x": np.append(scores, rng.normal(40, 12, strays).round(8))})
     codec = StructuredCodec.fit(frame)
     assert codec.decode(codec.encode(frame).x)["x"][:2000].tolist() == scores.tolist()
+
+
+@pytest.mark.parametrize("filled", [3, 200])
+def test_a_mean_that_fills_gaps_leaves_a_column_whole(rng, filled):
+    scores = np.append(rng.normal(400, 120, 2000).round(), [401.33333333] * filled)
+    coder = coder_of(scores)
+    assert coder.scale.decimals == 0 and coder.atoms == [401.33333333] * (filled > 3)
+
+
+def test_significant_digits_and_half_steps_are_no_strays(rng):
+    sizes = [float(f"{size:.3g}") for size in rng.uniform(5, 99, 2000)]
+    assert coder_of(sizes).scale.decimals == 2
+    assert 2.5 in coder_of(np.append(rng.integers(1, 6, 2000), [2.5] * 5)).grid

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from riskdiff.columns import limits
-from riskdiff.columns.measures import NumberCoder
+from riskdiff.columns.measures import RECURS, NumberCoder
 from riskdiff.columns.refutation import refutes
 from riskdiff.columns.scale import ENOUGH_EXACT
 from riskdiff.observation.noise import Gaussian, Noise
@@ -48,7 +48,7 @@ def with_tokens(
     values, risks = values[known], risks[known] / coder.risk_unit
     if np.isin(values, values[risks == 0]).all():  # No noise took a value off the exact ones.
         risks = np.zeros_like(risks)
-    exact, noisy = scale.round(values[risks == 0]), values[risks > 0]
+    exact, noisy = _tidied(values[risks == 0], coder), values[risks > 0]
     atoms, discrete = find_atoms(exact, whole=scale.decimals == 0)
     if coder.window:  # Atoms could not go on past a cut.
         atoms, discrete = atoms[:0], False
@@ -115,6 +115,13 @@ def bin_edges(values: np.ndarray, bins: int) -> np.ndarray:
     levels = (1 - np.cos(np.linspace(0, np.pi, bins + 1))) / 2
     edges = np.unique(np.quantile(values, levels).astype(np.float32))
     return edges if len(edges) > 1 else edges.repeat(2)
+
+
+def _tidied(values: np.ndarray, coder: NumberCoder) -> np.ndarray:
+    """Round values to the column's precision, but for finer ones that recur."""
+    _, each, counts = np.unique(values, return_inverse=True, return_counts=True)
+    tidy = coder.scale.round(values)
+    return np.where((counts[each] >= RECURS) & ~np.isclose(values, tidy, 1e-6, 0), values, tidy)
 
 
 def _is_count(distinct: np.ndarray) -> bool:

@@ -22,8 +22,9 @@ from riskdiff.errors import InputError
 
 MAX_GRID = 12
 ZERO_SHARE = 0.03
-STRAYS = 0.01
-"""So small a share of values does not set a column's precision."""
+STRAYS = 0.1
+"""So small a share of values, which do not recur, does not set a column's precision."""
+RECURS = 3
 UNIT_DAYS = {"Y": 365.2425, "M": 365.2425 / 12, "D": 1, "h": 1 / 24, "m": 1 / 1440, "s": 1 / 86400}
 UNIT_DAYS |= {"ms": 1e-3 / 86400, "us": 1e-6 / 86400}
 
@@ -231,15 +232,25 @@ class DateCoder(NumberCoder):
 
 
 def _without_strays(values: np.ndarray, decimals: int | None, tolerance: float) -> int | None:
-    """Return the decimals of all but a few values, such as two averages among whole scores."""
-    finer, most = values, STRAYS * np.count_nonzero(values)
+    """Return the decimals of all but a few values, such as some averages among whole scores.
+
+    A few finer ones may also recur, as a mean that fills the gaps does. They can be atoms.
+    """
+    finer, counts = np.unique(values[values != 0], return_counts=True)
+    distinct, total = len(finer), counts.sum()
     for fewer in range(MAX_DECIMALS if decimals is None else decimals):
-        finer = finer[~np.isclose(rounded(finer, fewer), finer, rtol=tolerance, atol=0)]
-        if 0 < len(finer) <= most:
-            recur = np.unique(finer, return_counts=True)[1].max() >= 3
-            vanish = not rounded(finer, fewer).all() and values.all()
-            if not (recur or vanish):
-                return fewer
+        off = ~np.isclose(rounded(finer, fewer), finer, rtol=tolerance, atol=0)
+        finer, counts = finer[off], counts[off]
+        recur, coarse = counts >= RECURS, distinct - len(finer)
+        if not len(finer) or counts[~recur].sum() > STRAYS * total:
+            continue
+        if recur.sum() > (3 if coarse > 2 * MAX_GRID else 0) or counts.sum() > total / 2:
+            continue
+        # Where the digits are significant ones, the finer values are the smallest.
+        smallest = np.median(abs(finer)) <= np.quantile(abs(values[values != 0]), STRAYS)
+        vanish = not rounded(finer, fewer).all() and values.all()
+        if not (vanish or (smallest and len(finer) >= RECURS)):
+            return fewer
     return decimals
 
 

@@ -175,7 +175,7 @@ def _value(coder: NumberCoder, wish: Any) -> float:
 
 def _exact(coder: NumberCoder, value: float) -> float:
     name, scale = coder.column.name, coder.scale
-    if scale.decimals == 0 and value % 1:
+    if scale.decimals == 0 and value % 1 and not coder.is_atom(np.array(value)):
         raise InputError(f"The value given for {name!r} is finer than any that it holds. Round it.")
     if not scale.low <= value <= scale.high:
         if scale.low == scale.high or not coder.can_write(value):

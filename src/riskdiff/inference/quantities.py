@@ -58,7 +58,7 @@ def thresholds(codec: ColumnCodec, above: Mapping[Name, float] | None) -> dict[N
     if above is not None and not isinstance(above, Mapping):
         raise InputError('`above` must be a dict, such as {"x": 1.5}.')
     numbers = [name for name, levels in levels_of(codec).items() if levels is None]
-    found = {}
+    found: dict[Name, float] = {}
     for name, value in (above or {}).items():
         if not isinstance(value, Real) or not np.isfinite(float(value)):
             raise InputError(f"--above needs a number for {name!r}, not {value!r}.")
