@@ -72,7 +72,8 @@ def fit(
     Args:
         frame: A DataFrame, or the path of a file. An empty cell is missing.
         risk: The scale of each cell's noise in its column's units, where `<column>_err` columns
-            do not give it. 0 is exact.
+            do not give it: a DataFrame with the table's index and any of its columns, or an array
+            of its shape. 0 is exact.
         noise: The family of the noise: gaussian, cauchy, laplace or student_t.
         seed: The same seed gives the same model on one machine.
         overrides: Hydra overrides, such as "method=xd" or "trainer.max_steps=500".
@@ -95,6 +96,12 @@ def fit(
         device: "cpu", "cuda" or such as "cuda:1". The default is a GPU if there is one.
         minutes: About the longest that training may take. The result then depends on the clock.
         reading: For a file: `decimal`, `header_line`, `no_header`, `encoding` and `sheet`.
+
+    Returns:
+        The trained `Model`. With `dry_run`, a DataFrame with a row for each column.
+
+    Raises:
+        InputError: If the table or an option cannot be used. The message names the remedy.
     """
     cfg = configure(
         noise,

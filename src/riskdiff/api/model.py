@@ -58,16 +58,19 @@ class Model:
     ) -> Any:
         """Return n clean rows, or n series.
 
-        `given` maps columns to a value, a category, or a closed range `(low, high)` in which None
-        is an open end. The other columns follow their distribution under that condition. With
-        `gaps`, cells are empty where those of real rows would be. `device` is "cpu", "cuda" or
-        such as "cuda:1", and by default a GPU if there is one.
+        Args:
+            n: How many to draw.
+            given: Maps columns to a value, a category, or a closed range `(low, high)` in which
+                None is an open end. The other columns follow their distribution under it.
+            seed: The same seed gives the same rows on one machine.
+            gaps: Leave cells empty where those of real rows would be.
+            cut: Give the true values of rows whose measurements would pass the cut that `fit` was
+                given. Otherwise the rows are of the population before it.
+            statics_out: A file for the series' attributes, or True to return them.
+            device: "cpu", "cuda" or such as "cuda:1". The default is a GPU if there is one.
 
-        A model that was fitted with `cut` gives the population before it. With `cut=True` it gives
-        the true values of rows whose measurements would pass, as the table's did.
-
-        Series' attributes go to the file `statics_out`. If that is True, the result is a pair of
-        DataFrames: the series, and their attributes.
+        Returns:
+            A DataFrame. With `statics_out=True`, a pair: the series, and their attributes.
         """
         kept = Statics(self._saved.codec, statics_out)
         parts = kept.take_from(sample_parts(self._saved, n, given, seed, gaps, device, cut))
@@ -91,15 +94,19 @@ class Model:
         """Return the table with an estimate of the truth in each noisy or missing cell.
 
         The estimate is the posterior mean (for a category, the mode), with the standard deviation
-        in `<column>_err`. With `draws`, return that many complete copies instead, tagged by `_row`
-        and `_draw`. Exact cells, and columns that are not modelled, come back unchanged.
-        A file takes the options of `fit` for reading, and its rows are numbered from 0.
+        in `<column>_err`. Exact cells, and columns that are not modelled, come back unchanged.
 
-        `quantiles`, such as (0.05, 0.95), adds `<column>_q0.05` and so on. `above`, such as
-        {"x": 1.5}, adds `x_above`: the chance that the true value is greater.
-
-        `statics` holds what is known of series' attributes. `statics_out` is as in `sample`, and
-        gets estimates of the rest.
+        Args:
+            frame: Training rows or new ones. The rows of a file are numbered from 0.
+            risk: As in `fit`.
+            draws: Return so many complete copies instead, tagged by `_row` and `_draw`.
+            seed: The same seed gives the same result on one machine.
+            quantiles: Such as (0.05, 0.95), which adds `<column>_q0.05` and so on.
+            above: Such as {"x": 1.5}, which adds `x_above`: the chance that the truth is greater.
+            statics: What is known of the series' attributes.
+            statics_out: As in `sample`. It gets estimates of the other attributes.
+            device: As in `sample`.
+            reading: As in `fit`.
         """
         table = frame_with_risks(frame, risk, **reading)
         known, kept = statics_frame(statics, reading), Statics(self._saved.codec, statics_out)
@@ -114,9 +121,16 @@ class Model:
     ) -> pd.DataFrame:
         """Return a quantity of the population, with an interval. The model needs an ensemble.
 
-        `statistic` takes a large frame of clean rows, as from `sample`, and returns a number, a
-        dict or a Series. The result has a row for each quantity, with its `estimate`,
-        `standard_error`, `low` and `high`.
+        Args:
+            statistic: Takes a large frame of clean rows, as from `sample`, and returns a number, a
+                dict or a Series. It is called once for each of about 400 populations, and must not
+                depend on the number of rows.
+            level: The interval's coverage.
+            seed: The same seed gives the same result on one machine.
+
+        Returns:
+            A row for each quantity, with its `estimate` (the posterior median), `standard_error`
+                (half the width of the central 68%), and the interval's `low` and `high`.
         """
         if not callable(statistic):
             raise InputError("`statistic` must be a function of a DataFrame of clean rows.")
@@ -125,7 +139,10 @@ class Model:
 
     @isolated()
     def regress(self, formula: str, level: float = 0.95, seed: int = 0) -> pd.DataFrame:
-        """Like `estimate`, for the coefficients of such as "y ~ x + site", and the `scatter`."""
+        """Like `estimate`, for a least-squares fit to the true values, such as "y ~ x + site".
+
+        The result has a row for each coefficient, and one for the intrinsic `scatter`.
+        """
         codec = _with_columns(self._saved.codec)
         regression = Regression(formula, levels_of(codec))
         with self._estimation(level, seed) as estimation:
@@ -149,9 +166,16 @@ class Model:
     ) -> pd.DataFrame:
         """Like `estimate`, for each column's moments, quantiles or shares, and the correlations.
 
-        `by` adds the same for each level of a column, `formula` a regression, and `above` the
-        shares over thresholds. With `out`, that folder gets summary.csv, report.html and the
-        figures, which also show the measurements in `frame`.
+        Args:
+            frame: The rows that were measured, to show in the figures.
+            out: The folder for summary.csv, report.html and the figures.
+            seed: The same seed gives the same result on one machine.
+            by: A category, for each of whose levels the quantities are repeated.
+            formula: Adds a regression, as in `regress`.
+            above: Such as {"x": 1.5}, which adds the share of true values above that.
+            level: The intervals' coverage.
+            statics: The attributes of the series in `frame`.
+            reading: As in `fit`.
         """
         from riskdiff.evaluation.reports.population_page import Summary  # slow to import
 
@@ -185,7 +209,12 @@ class Model:
         """Return ln p(each row as observed, given its errors), in the table's own units.
 
         A gap adds nothing, and a limit the probability of lying beyond it. Series are numbered
-        from 0, in the order in which `denoise` writes them.
+        from 0, in the order in which `denoise` writes them. Use it to rank rows with the same
+        gaps, or to compare models on the same held-out rows.
+
+        For `xd` it is the mixture's likelihood. For `posterior`, the masked model gives the
+        probability of levels and atoms, and the mixture the density of measurements, so it sees
+        neither the diffusion nor the rules. For any other model, a mixture is fitted to samples.
         """
         saved, table = self._saved, frame_with_risks(frame, risk, **reading)
         codec = _with_columns(saved.codec, statics_frame(statics, reading))

@@ -24,7 +24,7 @@ class Corruption(ABC):
 
     @property
     def options(self) -> dict[str, Any]:
-        """The options that a user would give `fit` for such a table."""
+        """The options that a user would give `fit` for such a table, such as `blunders`."""
         return {}
 
     def options_for(self, damaged: pd.DataFrame) -> dict[str, Any]:

@@ -37,13 +37,15 @@ class Splits:
     """
 
     codec: Codec
+    """Turns encoded rows back into a frame, with `decode`."""
     train: Batch
+    """The rows that a method learns from."""
     validation: Batch
     """For choices made after training, such as a guidance scale."""
     reference: Batch
     """For the final metrics alone. It may have no rows."""
     clean_train: Batch | None = None
-    """The training rows before the damage, for the floor and for nearness. Never trained on."""
+    """The training rows before the damage, for floors and restoration metrics. Never trained on."""
 
 
 class Tables(NamedTuple):
@@ -131,7 +133,10 @@ class RiskData(LightningDataModule, ABC):
         return self.impute(self.splits.validation)
 
     def serve(self, rows: Batch, last_phase: Batch | None = None) -> None:
-        """Draw training batches from these rows, also if training is already under way."""
+        """Draw training batches from these rows, also if training is already under way.
+
+        Lightning may have fetched one batch of the earlier rows already.
+        """
         self.served, self.last_phase, self._fed = rows, last_phase, None
 
     def feed(self, method: Any) -> None:

@@ -13,6 +13,8 @@ from riskdiff.errors import InputError
 
 
 class Sampler(ABC):
+    """A solver of the reverse process, which carries prior noise to data in so many `steps`."""
+
     def __init__(self, steps: int) -> None:
         if steps < 2:
             raise InputError(f"sampler.steps is {steps}; it must be at least 2.")

@@ -18,6 +18,8 @@ Psi = Tensor | float
 
 
 class SDE(ABC):
+    """A forward process on t in [0, 1], which takes a clean row to N(u(t)·x₀, (u(t)·σ(t))²)."""
+
     sigma_floor = 0.002
     """Training and sampling stop at this noise level, since the score is singular at t = 0."""
 

@@ -27,13 +27,18 @@ STEPS_PER_ROW = 4
 
 
 class Diffusion(Trained):
-    """A score network, trained by the risk-free loss. On its own it ignores risk."""
+    """A score network, trained by the risk-free loss. On its own it ignores risk.
+
+    It owns the network, the optimiser, the average of the weights, logging and sampling, so a
+    subclass overrides only what differs. Override `learnt_score()` to sample with another score.
+    """
 
     model: ScoreModel
     model_class: type[ScoreModel] = ScoreModel
     inputs = 1
+    """The channels that the backbone sees, such as 2 for the state and the risks."""
     outputs = 1
-    """The backbone's channels: the state's, and on the way in any context as well."""
+    """The channels that the backbone returns."""
 
     def __init__(
         self,
@@ -62,6 +67,7 @@ class Diffusion(Trained):
         return torch.zeros_like(risk)
 
     def loss(self, batch: Batch) -> Tensor:
+        """The training loss. The batch's values and risks are in standardised units."""
         return self.risk_free_loss(self.model.network, batch.x, self.psi(batch.risk))
 
     def draw_times(self, psi: Tensor) -> Tensor:

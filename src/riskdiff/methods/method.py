@@ -38,7 +38,9 @@ class OfModel:
 class Method(LightningModule, ABC):
     """Holds a model of the clean rows, and says how to train it.
 
-    The model's attributes, such as `network`, can be read and set through the method.
+    The model's attributes, such as `network`, can be read and set through the method. A method
+    with no score network writes `default_steps`, `prepare` or `training_step`, `validation_loss`,
+    and `draw(sampler, n)`, which returns n encoded rows.
     """
 
     model: GenerativeModel
@@ -105,7 +107,10 @@ class Method(LightningModule, ABC):
             super().__setattr__(name, value)
 
     def prepare(self, rows: Batch) -> Batch:
-        """Look at the training rows once, and return those that batches are to be drawn from."""
+        """Look at the training rows once, and return those that batches are to be drawn from.
+
+        Raise `NotApplicableError` if none will do.
+        """
         self.prepared = True
         return rows
 

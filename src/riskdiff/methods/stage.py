@@ -16,6 +16,7 @@ class Stage(ABC):
     """The Trainer calls `loss` once a step. All else happens between steps, on averaged weights."""
 
     name: str
+    """Its loss is logged as `train/<name>_loss`, and its steps are the metric `<name>_steps`."""
 
     stretches = False
     """Whether it takes the steps that are left over in a run whose length the user states."""
@@ -33,13 +34,16 @@ class Stage(ABC):
     """The steps between two calls of `goes_on`. With 0 there are none."""
 
     @abstractmethod
-    def groups(self) -> list[Group]: ...
+    def groups(self) -> list[Group]:
+        """Pairs of some weights that it trains, and their rate as a multiple of `optim.lr`."""
 
     @abstractmethod
-    def default_steps(self, rows: int) -> int: ...
+    def default_steps(self, rows: int) -> int:
+        """How long to train on this many rows, unless the user states the run's length."""
 
     @abstractmethod
-    def loss(self, batch: Batch) -> Tensor: ...
+    def loss(self, batch: Batch) -> Tensor:
+        """One step's loss. `batch.index` is each row's place among those that `prepare` saw."""
 
     def prepare(self, rows: Batch) -> None:  # noqa: B027
         """Look at the training rows, before any stage has begun."""

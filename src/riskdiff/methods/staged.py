@@ -20,12 +20,16 @@ LONGEST = 10
 
 
 class Staged(Trained):
-    """One optimiser serves all the stages, and each stage has a schedule and average of its own."""
+    """A method that trains in stages, such as the rounds of EM.
+
+    One optimiser serves all the stages, and each stage has a schedule and average of its own.
+    """
 
     training_rows = 0
 
     @abstractmethod
-    def make_stages(self) -> list[Stage]: ...
+    def make_stages(self) -> list[Stage]:
+        """Return the stages in the order in which they train."""
 
     @cached_property
     def stages(self) -> list[Stage]:

@@ -15,10 +15,14 @@ torch.empty(30 << 20, dtype=torch.uint8, device="cpu")
 
 
 class Backbone(nn.Module):
-    """Built as `Backbone(layout, inputs, outputs, ...)`; called as `backbone(channels, level)`."""
+    """A network, which a method builds as `Backbone(layout, inputs, outputs, **keys_of_its_file)`.
+
+    `forward` takes channels of (rows, inputs, cells) and a noise level of (rows, 1), and returns
+    (rows, outputs, cells). Pass its sizes, such as `width`, on to this class, which checks them.
+    """
 
     steps = 7_000
-    """The default number of training steps: about two minutes on two cores."""
+    """The cap on the default number of training steps."""
 
     def __init__(self, **sizes: int) -> None:
         super().__init__()

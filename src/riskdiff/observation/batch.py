@@ -37,10 +37,12 @@ class Rows(ABC):
 
     @property
     def rows(self) -> int:
+        """Their number."""
         return self.x.shape[0]
 
     @property
     def gaps(self) -> Tensor:
+        """Marks the missing cells."""
         return self.risk.isinf()
 
     def fixed(self, mask: Tensor, values: Tensor) -> "Batch":
@@ -52,6 +54,7 @@ class Rows(ABC):
         return self.with_cells(self.x.masked_fill(mask, 0), self.risk.masked_fill(mask, torch.inf))
 
     def take(self, rows: Tensor | slice | tuple[Tensor, ...]) -> "Batch":
+        """Return some of the rows, by a mask, their positions or a slice."""
         return self.map(lambda field: field[rows])
 
     def to(self, *target: Any, **options: Any) -> "Batch":
@@ -143,6 +146,7 @@ class Layout:
 
     @property
     def cells(self) -> int:
+        """The length of a flat row."""
         return math.prod(self.shape) + self.attributes
 
     def columns(self) -> Tensor:

@@ -22,7 +22,10 @@ GAUSSIAN = Gaussian()
 
 
 class Kind(ABC):
-    """A kind of error: a dataclass of float tensors that each start with (rows, cells)."""
+    """A kind of error: a dataclass of float tensors that each start with (rows, cells).
+
+    Zeros must mean that a cell has no such error.
+    """
 
     name: ClassVar[str]
 
@@ -68,6 +71,7 @@ class Observation(Rows):  # type: ignore[misc]
     x: Tensor
     risk: Tensor
     kinds: tuple[Kind, ...] = ()
+    """Such as `Lopsided`, `Limits` or `Blunders`, from `riskdiff.observation.kinds`."""
     weight: Tensor | None = None
     """How many of the population each row stands for, if the rows differ in that."""
     index: Tensor | None = None
@@ -108,6 +112,7 @@ class Observation(Rows):  # type: ignore[misc]
         return type(self)(change(self.x), change(self.risk), kinds, weight, index)
 
     def join(self, other: Batch) -> "Observation":
+        """Return these rows, and then those of `other`."""
         ours, theirs = ({type(kind): kind for kind in rows.kinds} for rows in (self, other))
         ours = {key: k.absent(self.rows) for key, k in theirs.items() if key not in ours} | ours
         kinds = tuple(k.join(theirs.get(key) or k.absent(other.rows)) for key, k in ours.items())

@@ -21,6 +21,8 @@ class TwoSampleMetric(Metric, Generic[Result]):
     """Compares the rows given to `update(x, real=False)` with those given with `real=True`.
 
     The result depends on the two sets alone, not on their order or on which process saw a row.
+    Set `higher_is_better` to tell reports and searches which way is better. A result with several
+    parts gives the metric `<name>_<part>` for each.
     """
 
     is_differentiable = False

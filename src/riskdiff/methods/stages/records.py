@@ -1,4 +1,4 @@
-"""How `posterior` trains on records. docs/series.md describes the model."""
+"""How `posterior` trains on records. docs/series-model.md describes the model."""
 
 import torch
 from torch import Tensor

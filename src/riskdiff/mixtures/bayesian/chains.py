@@ -1,4 +1,4 @@
-"""Markov chains over populations, advanced together. docs/estimates.md has the model.
+"""Markov chains over populations, advanced together. docs/posterior.md has the model.
 
 Plain Gibbs sampling crawls wherever noise is wider than the population, as with a scatter near
 zero. So the means are drawn with the clean values integrated out, and each covariance twice: given

@@ -1,1 +1,1 @@
-"""The model of whole records: attributes, and signals over time. See docs/series.md."""
+"""The model of whole records: attributes, and signals over time. See docs/series-model.md."""
