@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS := commands step sampler peers gp extraction sweep scaling
 
-.PHONY: install lint test clusters demo bench
+.PHONY: install lint test docs clusters demo bench
 
 install: .venv/installed
 
@@ -19,6 +19,9 @@ lint: install
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
+
+docs: install
+	$(BIN)/mkdocs build
 
 # As root, with slurm-wlm installed. The namespaces hold loopback alone, and end every daemon.
 # SLURM resolves no address at all on a machine whose only one is 127.0.0.1.

@@ -1,5 +1,4 @@
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +11,6 @@ import riskdiff
 from riskdiff.api import fitting
 from riskdiff.cli import main
 
-DOCS = Path(__file__).parents[2] / "docs"
 QUICK = ["method=xd", "method.max_components=2", "method.iterations=5"]
 
 
@@ -129,42 +127,6 @@ def test_an_events_file_gives_every_variable_at_every_hour(tiny):
     assert len(rows.drop_duplicates(["id", "time", "variable"])) == len(rows) == 3 * 6 * 2
     assert main(["denoise", "model", "events.csv", "--out", "clean.csv"]) == 0
     assert pd.read_csv("clean.csv")["value"].count() == 30 * 6 * 2
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize(
-    "page", ["../README.md", "tables.md", "errors.md", "files.md", "models.md"]
-)
-def test_the_examples_in_the_docs(page, monkeypatch):
-    rng, n = np.random.default_rng(0), 200
-    rings = rng.integers(3, 25, n)
-    shells = {
-        "sex": rng.choice(list("FIM"), n),
-        "length": (rings / 40 + rng.random(n) / 9).round(3),
-    }
-    shells |= {"length_err": 0.01, "weight": (rings * rng.random(n)).round(2), "scale_sd": 0.1}
-    pd.DataFrame(shells | {"rings": rings}).to_csv("shells.csv", index=False)
-    events = {"id": np.arange(600) // 20, "time": rng.integers(0, 48, 600), "variable": "HR"}
-    pd.DataFrame(events | {"value": rng.integers(60, 140, 600)}).to_csv("events.csv", index=False)
-    pd.DataFrame({"id": range(30), "died": [0, 0, 1] * 10}).to_csv("statics.csv", index=False)
-    configure = fitting.configure
-    monkeypatch.setattr(
-        fitting, "configure", lambda n, s, _, *rest, **more: configure(n, s, QUICK, *rest, **more)
-    )
-
-    text = (DOCS / page).read_text(encoding="utf-8")
-    examples, names = re.findall(r"```(bash|python|yaml)\n(.*?)```", text, flags=re.DOTALL), {}
-    assert len(examples) >= 2
-    for language, example in examples:
-        if language == "python":
-            exec(example, names)
-        elif language == "yaml":
-            Path(example.split()[1]).write_text(example)  # Its first line is "# NAME".
-        else:
-            for line in example.splitlines():
-                command = shlex.split(line, comments=True)[1:]
-                extra = {"fit": QUICK, "train": [*QUICK, "samples=60"]}.get(command[0], [])
-                assert main([*command, *extra]) == 0, line
 
 
 def test_sampling_and_denoising_import_nothing_that_is_slow(damaged, tiny):

@@ -1,9 +1,6 @@
 """`log_likelihood` against closed forms, and `check` on right and wrong models."""
 
 import json
-import re
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -131,17 +128,3 @@ def test_check_fails_a_wrong_mean_spread_or_tail_behind_limits(change, fault):
     logs = np.random.default_rng(0).standard_normal(1000)
     faults = riskdiff.fit(censored(change(logs)), overrides=XD).check(censored(logs))["faults"]
     assert any(fault in found for found in faults) if fault else not faults
-
-
-def test_the_kepler_example_runs_as_written(data_root, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/kepler.md").read_text(encoding="utf-8")
-    lines = (data_root / "errorbars/kepler_koi_cumulative.csv").read_text().splitlines()
-    (tmp_path / "koi.csv").write_text("\n".join(lines[:400]))
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(
-        riskdiff, "fit", partial(riskdiff.fit, overrides=[*XD, "method.iterations=2"])
-    )
-    exec("".join(re.findall(r"```python\n(.*?)```", page, flags=re.DOTALL)), names := {})
-    assert names["band"]["estimate"].sum() == pytest.approx(1, abs=0.05)
-    assert names["slope"]["low"] < names["slope"]["high"]
-    assert (tmp_path / "check/report.html").exists()

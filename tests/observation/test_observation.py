@@ -1,6 +1,5 @@
 import copy
 import pickle
-from pathlib import Path
 
 import pytest
 import torch
@@ -117,14 +116,3 @@ def test_a_layout_names_its_axes():
     assert series.unflatten(torch.arange(7)[None]).tolist() == [[[0, 1, 2], [3, 4, 5]]]
     with pytest.raises(InputError, match="a name for each"):
         Layout((2, 3), axes=("height",))
-
-
-def test_the_kind_in_the_manual_is_simulated_and_fitted():
-    page = (Path(__file__).parents[2] / "docs/observations.md").read_text(encoding="utf-8")
-    torch.manual_seed(0)
-    exec(page.split("```python")[1].split("```")[0], names := {"__name__": __name__})
-    seen, clean = names["seen"], names["clean"]
-    assert (seen.log_prob(clean) == 0).all() and seen.log_prob(clean + 2).isinf().all()
-    assert seen.x.std() > 1.1 and names["method"].model.covariances.item() == pytest.approx(
-        1, abs=0.1
-    )

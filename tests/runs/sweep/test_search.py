@@ -1,4 +1,4 @@
-"""The search itself, with a formula in place of each run. test_docs.py searches for real."""
+"""The search itself, with a formula in place of each run. tests/docs searches for real."""
 
 import json
 import math
