@@ -56,21 +56,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from riskdiff.api.arguments import ErrorOptions, SeriesOptions, configure, data_arguments
-    from riskdiff.tables.reader import read_table, reading_in
-
     if not (args.out or args.dry_run):
         raise InputError("Name the folder to save the model as, with --out.")
-    # Before torch is imported, so that a mistake in an option or the file is reported at once.
-    errors = {name: getattr(args, name) for name in ErrorOptions.__annotations__}
-    shape: Any = {name: getattr(args, name) for name in SeriesOptions.__annotations__}
-    cfg = configure(
-        args.noise, args.seed, args.overrides, args.schema, args.series, args.hours, shape, **errors
-    )
-    frame = read_table(args.table, **reading_in(cfg.data) | reading_in(vars(args)))
-    tables = data_arguments(frame, args.statics, cast(Any, reading_in(vars(args))))
-
     with lasting_imports():
+        from riskdiff.api.arguments import ErrorOptions, SeriesOptions, configure, data_arguments
+        from riskdiff.tables.reader import read_table, reading_in
+
+        # Before the slowest imports, so that a mistake in an option or the file is reported soon.
+        errors = {name: getattr(args, name) for name in ErrorOptions.__annotations__}
+        shape: Any = {name: getattr(args, name) for name in SeriesOptions.__annotations__}
+        basics = args.noise, args.seed, args.overrides, args.schema, args.series, args.hours
+        cfg = configure(*basics, shape, **errors)
+        frame = read_table(args.table, **reading_in(cfg.data) | reading_in(vars(args)))
+        tables = data_arguments(frame, args.statics, cast(Any, reading_in(vars(args))))
+
         from riskdiff import store
         from riskdiff.api.fitting import learn, use_machine
         from riskdiff.api.resuming import checkpoint_beside

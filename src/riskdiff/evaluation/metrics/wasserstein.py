@@ -1,7 +1,6 @@
 """Three things that are called the Wasserstein distance."""
 
 import numpy as np
-import ot
 import torch
 from sklearn.metrics import euclidean_distances
 from torch import Tensor
@@ -19,6 +18,8 @@ class Wasserstein(TwoSampleMetric[Tensor]):
     max_rows = 1500
 
     def compare(self, generated: np.ndarray, real: np.ndarray) -> Tensor:
+        import ot  # Slow to load, and `fit` has no use for it.
+
         rows = min(len(generated), len(real))
         cost = euclidean_distances(generated[:rows], real[:rows])
         return torch.tensor(ot.emd2([], [], cost, numItermax=10**8), dtype=torch.float64)
