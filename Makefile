@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS := commands step sampler peers gp extraction sweep scaling
+BENCHMARKS := commands step sampler peers gp extraction sweep wide scaling
 
 .PHONY: install lint test docs clusters demo bench
 

@@ -4,7 +4,7 @@ import difflib
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -175,8 +175,10 @@ class Schema:
             raise InputError(f"Cannot use the schema {path}: {error}") from None
 
 
-def find(name: Name, names: Iterable[Name], missing: str) -> Name:
+def find(name: Name, names: Collection[Name], missing: str) -> Name:
     """Return the column that `name` spells, or raise `missing` with the nearest names."""
+    if isinstance(name, str) and name in names:  # A wide table asks for every column.
+        return name
     by_text = {str(known): known for known in names}
     for text in (str(name), *(t for t in by_text if cells.composed(t) == cells.composed(name))):
         if text in by_text:

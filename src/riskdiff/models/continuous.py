@@ -1,5 +1,6 @@
 """The continuous stage: a Gaussian diffusion of a row's measurements, given the rest of it."""
 
+import math
 from collections.abc import Callable
 from copy import deepcopy
 from typing import NamedTuple
@@ -23,7 +24,7 @@ NEIGHBOURS = 20
 GROUPS = 16
 """The patterns of given measurements in a training batch."""
 MOST_ENTRIES = 2**23
-"""Of the covariances that are held at once, where each row has its own."""
+"""Of the Gaussians' axes that are held at once, where each row has its own."""
 
 
 class Context(NamedTuple):
@@ -38,7 +39,7 @@ class Context(NamedTuple):
     """(rows, measurements): 0 where free, 1 where given, and −1 at an atom."""
     variances: Tensor
     axes: Tensor
-    """Of each group's Gaussian: (groups, 1, measurements) and (groups, measurements, the same)."""
+    """Of each group's Gaussian: (groups, 1, axes) and (groups, measurements, axes)."""
 
     def gaussian(self, mean: Tensor, noise: Tensor) -> Tensor:
         """Turn standard normal `noise` into draws of the Gaussian."""
@@ -169,15 +170,20 @@ class ContinuousModel(nn.Module):
             z[:, cell] = (centre + spread * z[:, cell]).clamp(low, high)
         return z[:, self.measured]
 
-    def context(self, z: Tensor, at_atom: Tensor, given: Tensor | None = None) -> Context:
-        """Condition the Gaussian on the measurements `given` in each group of rows."""
+    def context(
+        self, z: Tensor, at_atom: Tensor, given: Tensor | None = None, rank: int | None = None
+    ) -> Context:
+        """Condition the Gaussian on the measurements `given` in each group of rows.
+
+        If no group has more than `rank` others, it needs only so many axes.
+        """
         mean, known = self._design(z, at_atom) @ self.slopes, z[:, self.measured]
         variances, axes, role = self.variances[None], self.axes[None], -at_atom.to(z)
         if given is not None:
-            gain, variances, axes = self._conditioned(given)
+            gain, variances, axes = self._conditioned(given, rank)
             seen = given.repeat_interleave(len(z) // len(given), dim=0) & ~at_atom
             offsets = (seen * (known - mean)).view(len(given), -1, known.shape[1])
-            mean, role = mean + (offsets @ gain).flatten(0, 1), role + seen
+            mean, role = mean + (offsets @ gain @ axes.mT).flatten(0, 1), role + seen
         cells = z.index_copy(1, self.measured, mean.where(role == 0, known))
         return Context(cells, role, variances[:, None], axes)
 
@@ -192,14 +198,15 @@ class ContinuousModel(nn.Module):
         fixed = torch.stack([context.cells, *2 * [torch.zeros_like(context.cells)]], dim=1)
         fixed[:, 2, self.measured] = 2 * context.role
         places = torch.cat([self.measured, fixed.shape[2] + self.measured])
+        shares = axes.mT.square()
 
         def denoise(state: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
             noise = grouped(sigma) ** 2
             along, total = grouped((state - mean) * free) @ axes, variances + noise
             gaussian = mean.addcmul((along * (variances / total) @ axes.mT).flatten(0, 1), free)
             whitened = (along * total.rsqrt() @ axes.mT).flatten(0, 1) * free
-            spread = (noise * variances / total @ axes.mT.square()).sqrt()
-            spread = spread.expand_as(along).flatten(0, 1)
+            spread = (noise * variances / total @ shares).sqrt()
+            spread = spread.expand_as(grouped(mean)).flatten(0, 1)
             seen = torch.cat([gaussian, whitened], dim=1).to(fixed)
             channels = fixed.flatten(1).scatter(1, places.expand_as(seen), seen).view_as(fixed)
             output = self.backbone(channels, (sigma.log() / 4).expand(len(state), 1))[:, 0]
@@ -210,19 +217,30 @@ class ContinuousModel(nn.Module):
 
     def draw(self, sampler: Sampler, sde: SDE, x: Tensor, free: Tensor, noise: Tensor) -> Tensor:
         """Return the rows with their `free` measurements drawn from `noise`, given all the rest."""
-        at_atom = self.at_atom(x) & ~free
-        given = ~free & ~at_atom
-        alike, most = (given == given[0]).all(), max(1, MOST_ENTRIES // self.axes.numel())
-        if not alike and len(x) > most:
-            parts = zip(x.split(most), free.split(most), noise.split(most), strict=True)
-            return torch.cat([self.draw(sampler, sde, *part) for part in parts])
-        groups = given[: 1 if alike else None] if given.any() else None
-        context = self.context(self.encode(x), at_atom, groups)
+        given = ~free & ~self.at_atom(x)
+        if (given == given[0]).all():
+            pattern = torch.zeros(len(x), dtype=torch.long, device=x.device)
+        else:
+            pattern = given.unique(dim=0, return_inverse=True)[1]
+        # The copies of a row share its Gaussian, so they go side by side.
+        copies, rank = math.gcd(*pattern.bincount().tolist()), int((~given).sum(dim=1).max())
+        size, drawn = copies * max(1, MOST_ENTRIES // (rank * given.shape[1])), x.clone()
+        for at in pattern.argsort(stable=True).split(size):
+            groups = given[at[::copies]] if given.any() else None
+            at_atom = ~free[at] & ~given[at]
+            context = self.context(self.encode(x[at]), at_atom, groups, rank)
+            z = self._solve(sampler, sde, context, free[at], noise[at, :rank])
+            drawn[at] = self._with_drawn(x[at], free[at], z)
+        return drawn
+
+    def _solve(
+        self, sampler: Sampler, sde: SDE, context: Context, free: Tensor, noise: Tensor
+    ) -> Tensor:
         mean, grouped, axes = context.cells[:, self.measured], context.grouped, context.axes
         if not self.is_corrected:
-            return self._with_drawn(x, free, context.gaussian(mean, noise))
-        variances = context.variances.expand_as(grouped(mean)).flatten(0, 1)[: 1 if alike else None]
-
+            return context.gaussian(mean, noise)
+        variances = context.variances.expand_as(grouped(noise)).flatten(0, 1)
+        variances = variances[: 1 if len(axes) == 1 else None]
         denoise, all_free = self.denoiser(context), bool(free.all())
 
         def in_cells(along: Tensor) -> Tensor:
@@ -237,27 +255,30 @@ class ContinuousModel(nn.Module):
                 denoised = denoised.where(free, gaussian)
             return sde.score(along, t, (grouped(denoised - mean) @ axes).flatten(0, 1))
 
-        along = sampler.near_gaussian(score, sde, noise, variances)
-        return self._with_drawn(x, free, in_cells(along))
+        return in_cells(sampler.near_gaussian(score, sde, noise, variances))
 
     def _with_drawn(self, x: Tensor, free: Tensor, z: Tensor) -> Tensor:
         drawn = self.decode(z, x)
         return x.index_copy(1, self.measured, drawn.where(free, x[:, self.measured]))
 
-    def _conditioned(self, given: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return each pattern's regression on its given cells, and the covariance that is left."""
+    def _conditioned(self, given: Tensor, rank: int | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each pattern's regression on its given cells, along the axes that they leave.
+
+        The other cells keep their block of the precision, so only that block is decomposed.
+        """
         which = slice(None)
         if len(given) > GROUPS:
             given, which = given.unique(dim=0, return_inverse=True)
-        covariance = (self.axes * self.variances @ self.axes.T).double()
-        seen, hidden = given[..., None], ~given[..., None]
-        among = covariance * (seen & seen.mT) + torch.where(given, RIDGE, 1).diag_embed()
-        gain = torch.linalg.solve_ex(among, covariance * seen).result
-        left = (covariance - covariance @ gain) * (hidden & hidden.mT)
-        # A given cell keeps an axis of its own, since no other has a variance below zero.
-        variances, axes = torch.linalg.eigh(left - given.to(left).diag_embed())
-        gain, variances, axes = (part.float()[which] for part in (gain, variances, axes))
-        return gain, variances.clamp(min=RIDGE), axes
+        precision = self.axes.double() / (self.variances + RIDGE) @ self.axes.double().T
+        spare, cells = (part[:, :rank] for part in given.to(torch.uint8).sort(stable=True))
+        pull = precision[cells] * (1 - spare[..., None])
+        block = pull.gather(2, cells[:, None].expand(-1, cells.shape[1], -1)) * (1 - spare[:, None])
+        # A given cell that fills up the block keeps an axis of its own, the only one below zero.
+        precisions, within = torch.linalg.eigh(block - spare.diag_embed())
+        gain = pull.mT @ (within / -precisions[:, None])
+        axes = torch.zeros_like(gain).scatter(1, cells[..., None].expand_as(within), within)
+        gain, variances, axes = (part.float()[which] for part in (gain, 1 / precisions, axes))
+        return gain, (variances - RIDGE).clamp(min=RIDGE), axes
 
     def _design(self, z: Tensor, at_atom: Tensor) -> Tensor:
         """What the Gaussian's mean is linear in: the discrete cells, and which are at an atom."""

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -50,14 +51,16 @@ class TableSheet(Sheet):
         self, centres: Values, deviations: Values, blunders: Values, more: More = NO_MORE
     ) -> Iterator[pd.DataFrame]:
         result = self._table(centres, np.arange(self.rows), whole=False)
+        beside: dict[Any, Any] = {column: {column: series} for column, series in result.items()}
         for name, deviation in deviations.items():
-            added = {f"{name}{suffix}": v for suffix, v in reversed([*more.get(name, {}).items()])}
+            added = {risks.error_name(name): deviation}
             added |= {f"{name}_blunder": blunders[name]} if name in blunders else {}
-            for label, column in (added | {risks.error_name(name): deviation}).items():
+            added |= {f"{name}{suffix}": v for suffix, v in more.get(name, {}).items()}
+            for label, column in added.items():
                 self._refuse_taken(label)
-                column = np.where(np.isnan(centres[name]), np.nan, column)
-                result.insert(result.columns.get_loc(self.names[name]) + 1, label, column)
-        yield result.set_axis(self.frame.index)
+                beside[self.names[name]][label] = np.where(np.isnan(centres[name]), np.nan, column)
+        columns = {label: column for group in beside.values() for label, column in group.items()}
+        yield pd.DataFrame(columns).set_axis(self.frame.index)
 
     def copies(self, rows: np.ndarray, draws: np.ndarray, values: Values) -> pd.DataFrame:
         for tag in ("_row", "_draw"):
