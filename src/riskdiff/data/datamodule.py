@@ -5,7 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -216,7 +216,8 @@ class RandomBatches:
             rows = self.rows
             generator.manual_seed(mix(self.data.seed, "batch", rank, self.drawn))
             self.drawn += 1
-            yield rows.take(torch.randint(rows.rows, (size,), generator=generator, device=device))
+            at = torch.randint(rows.rows, (size,), generator=generator, device=device)
+            yield rows.map(partial(torch.index_select, dim=0, index=at))  # quicker than `take`
 
 
 class Epoch(RandomBatches):

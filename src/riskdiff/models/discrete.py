@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm, pad, silu
+from torch.nn.functional import hardtanh, layer_norm, pad, silu
 
 from riskdiff.models.vocabulary import UNKNOWN, Vocabulary
 from riskdiff.networks.backbone import mixed_precision, zeroed
@@ -66,14 +66,15 @@ class MaskedModel(nn.Module):
         reading, writing = torch.cat(blocks).chunk(2, dim=1)
         return reading, writing
 
-    def shown(self, likelihood: Tensor) -> Tensor:
+    def shown(self, likelihood: Tensor, unmasked: Tensor | float = 1.0) -> Tensor:
         """What the network sees of a cell: how far its evidence raises each token toward 1.
 
         That is one-hot for an exact cell, and zero for a gap as for a masked cell.
         """
-        marginal = self.marginal[:, None]
-        raised = self.vocabulary.normalised(marginal * likelihood) - marginal
-        return raised.clamp_(min=0).mul_(1 / (1 - marginal).clamp(min=1e-6))
+        vocabulary, marginal = self.vocabulary, self.marginal[:, None]
+        raised = marginal * likelihood
+        raised *= vocabulary.by_token(unmasked / vocabulary.column_sum(raised))
+        return raised.sub_(marginal).clamp_(min=0).mul_(1 / (1 - marginal).clamp(min=1e-6))
 
     def logits(self, inputs: Tensor, writing: Tensor, span: slice = slice(None)) -> Tensor:
         hidden = inputs + self.start
@@ -88,7 +89,7 @@ class MaskedModel(nn.Module):
         reading, writing = self.embeddings()
         with mixed_precision(shown):
             inputs = shown.T @ reading
-        return self.logits(inputs, writing).clamp(-25, 25).exp()
+        return hardtanh(self.logits(inputs, writing), -25, 25).exp()  # a clamp, but quicker
 
     def surprise(self, shown: Tensor, likelihood: Tensor) -> Tensor:
         """Return −ln Σ p·L as (columns, rows), which needs no clean value."""
@@ -151,20 +152,23 @@ class MaskedModel(nn.Module):
         """Draws of one row that agree so far are one branch, and share a pass of the network."""
         (reading, writing), size = vectors, self.vocabulary.size + 1
         row, branch = rows.unique(return_inverse=True)
-        inputs = (shown.T @ reading)[row]
+        inputs, or_nothing = (shown.T @ reading)[row], pad(reading, (0, 0, 1, 0))
         tokens = branch.new_full((len(branch), wanted.shape[1]), UNKNOWN)
         for j in order:
             asks, span = wanted[row, j], self.vocabulary.spans[j]
             at, drawing = asks.nonzero()[:, 0], asks[branch]
-            inputs[at] = masked = inputs[at] - shown[span, row[at]].T @ reading[span]
+            own, masked = row[at], inputs.index_select(0, at)
+            masked.addmm_(shown[span].index_select(1, own).T, reading[span], alpha=-1)
+            inputs.index_copy_(0, at, masked)
             p = self.logits(masked, writing, span).softmax(dim=0) + 1e-11
-            below = (p * likelihood[span, row[at]]).T.cumsum(dim=1)
+            below = (p * likelihood[span].index_select(1, own)).T.cumsum(dim=1)
             below = below.index_select(0, asks.cumsum(dim=0)[branch[drawing]] - 1)
             token = torch.searchsorted(below, torch.rand_like(below[:, :1]) * below[:, -1:])
             tokens[drawing, j] = span.start + token[:, 0]
             pairs, branch = (branch * size + tokens[:, j] + 1).unique(return_inverse=True)
             parent, added = pairs // size, pairs % size
-            row, inputs = row[parent], inputs[parent] + pad(reading, (0, 0, 1, 0))[added]
+            row, inputs = row[parent], inputs.index_select(0, parent)
+            inputs += or_nothing.index_select(0, added)
         return tokens
 
 

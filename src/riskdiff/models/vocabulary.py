@@ -119,9 +119,8 @@ class Vocabulary(nn.Module):
     def one_hot(self, tokens: Tensor, unknown: Tensor | float) -> Tensor:
         """From (rows, columns) to (tokens, rows), with `unknown` where a cell has no token."""
         known = tokens.T != UNKNOWN
-        return (self.by_token(~known) * unknown).scatter_add(
-            0, tokens.T.clamp(min=0), known.float()
-        )
+        others = self.by_token(~known).mul_(unknown)
+        return others.scatter_add_(0, tokens.T.clamp(min=0), known.float())
 
     def by_token(self, values: Tensor) -> Tensor:
         """From (columns, rows) to (tokens, rows)."""
@@ -129,7 +128,7 @@ class Vocabulary(nn.Module):
 
     def column_sum(self, values: Tensor) -> Tensor:
         """From (tokens, rows) to (columns, rows)."""
-        return values.new_zeros(len(self.columns), values.shape[1]).index_add(
+        return values.new_zeros(len(self.columns), values.shape[1]).index_add_(
             0, self.column, values
         )
 

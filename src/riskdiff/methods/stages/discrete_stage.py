@@ -38,6 +38,8 @@ class MaskedStage(DrawingStage):
     """Trains a masked model until some held-out rows stop growing likelier."""
 
     weight_decay = 0.02
+    longest_wait = 200
+    """The most steps between two looks at those rows."""
     targets: Tensor | None = None
     """The columns to learn, if not all."""
 
@@ -58,7 +60,8 @@ class MaskedStage(DrawingStage):
     def prepare(self, rows: Batch) -> None:
         order = torch.randperm(rows.rows)
         self.held_out = order[: min(MOST_HELD_OUT, max(1, round(HELD_OUT * rows.rows)))]
-        self.every = max(10, min(200, rows.rows // 55))
+        self.is_held_out = order.argsort() < len(self.held_out)
+        self.every = max(10, min(self.longest_wait, rows.rows // 55))
         self.masked.describe(
             self.vocabulary.marginal(self.start_from(rows.take(order[:10_000])), self.noise)
         )
@@ -71,10 +74,11 @@ class MaskedStage(DrawingStage):
         return steps
 
     def loss(self, batch: Batch) -> Tensor:
-        if batch.index is not None:
-            kept = ~torch.isin(batch.index, self.held_out.to(batch.index.device))
-            batch = batch.take(kept)
-        return self.training_loss(batch.take(slice(BATCH)))
+        if batch.index is None:
+            return self.training_loss(batch.take(slice(BATCH)))
+        self.is_held_out = self.is_held_out.to(batch.index.device)
+        kept = ~self.is_held_out[batch.index]
+        return self.training_loss(batch.take(kept.nonzero()[:BATCH, 0]))
 
     def training_loss(self, batch: Batch) -> Tensor:
         return masked_loss(self.masked, self.rows_of(batch), self.noise, self.targets)
@@ -210,6 +214,7 @@ class GapStage(MaskedStage):
     """Learns which cells are gaps, given the completed row."""
 
     name = "gap"
+    longest_wait = 50
 
     def __init__(self, draws: Draws, model: Cascade, steps: int | None) -> None:
         assert model.gap_model is not None
@@ -228,8 +233,11 @@ class GapStage(MaskedStage):
         return Batch.exact(torch.cat([self.draws.of(batch).x, self._flags(batch)], dim=1))
 
     def begin(self, steps: int) -> int:
+        """The untrained model takes gaps to fall at random, and training must do better."""
         self.draws.complete(3 * steps)
-        return super().begin(steps)
+        super().begin(steps)
+        self.goes_on(0)
+        return steps
 
     def _flags(self, rows: Batch) -> Tensor:
         return 2.0 * rows.gaps[:, self.cells] - 1

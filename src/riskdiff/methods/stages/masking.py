@@ -41,19 +41,17 @@ def masked_loss(
         if predicts_draws:  # A gap that looked like a masked cell would tell on its row.
             withheld &= ~rows.gaps[:, vocabulary.first_cells].T
         evidence = vocabulary.one_hot(drawn.masked_fill(withheld.T, UNKNOWN), likelihood)
-        evidence = _with_pretended_noise(vocabulary, evidence, rows, known)
+        _pretend_noise(vocabulary, evidence, rows, known)
         if predicts_draws:
             likelihood = vocabulary.one_hot(drawn, 0.0)
-    shown = model.shown(evidence) * vocabulary.by_token(~masked)
+    shown = model.shown(evidence, ~masked)
     weight = (masked & ~unused) / (masked & ~unused).sum(dim=0).clamp(min=1)
     if rows.weight is not None:
         weight = weight * rows.weight / rows.weight.mean()
     return (weight * model.surprise(shown, likelihood)).sum(dim=0).mean()
 
 
-def _with_pretended_noise(
-    vocabulary: Vocabulary, evidence: Tensor, rows: Batch, known: Tensor
-) -> Tensor:
+def _pretend_noise(vocabulary: Vocabulary, evidence: Tensor, rows: Batch, known: Tensor) -> None:
     """Blur the numbers of a few rows, so that a model of clean rows can denoise noisy ones."""
     few = slice(len(known) // 16)
     x = rows.x[few][:, vocabulary.first_cells].T
@@ -62,4 +60,4 @@ def _with_pretended_noise(
     logs = -0.5 * ((vocabulary.by_token(seen) - middle) / vocabulary.by_token(risk)) ** 2
     blurred = (logs - vocabulary.column_max(logs, vocabulary.column)).clamp(min=-30).exp()
     chosen = vocabulary.is_number[:, None] & (known[few].T != UNKNOWN)[vocabulary.column]
-    return torch.cat([blurred.where(chosen, evidence[:, few]), evidence[:, few.stop :]], dim=1)
+    evidence[:, few] = blurred.where(chosen, evidence[:, few])
