@@ -1,6 +1,7 @@
 """An M step for the measurements: a Gaussian copula, and a diffusion for all that it misses."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -13,12 +14,13 @@ from riskdiff.methods.stages.denoising_stage import (
     LOG_SIGMA_STD,
     DenoisingStage,
 )
-from riskdiff.methods.stages.discrete_stage import growth
+from riskdiff.methods.stages.discrete_stage import LARGE, growth
 from riskdiff.methods.stages.draws import Draws
-from riskdiff.methods.stages.trust import SIGMAS, BalancedTrust
+from riskdiff.methods.stages.trust import SIGMAS, BalancedTrust, favour, level_of
 from riskdiff.models import Cascade
 from riskdiff.models.continuous import GROUPS, ContinuousModel
 from riskdiff.observation import Batch
+from riskdiff.observation.kinds import cut_of
 
 STEPS_PER_ROW = 1.2
 """With more, the network would begin to memorise its rows."""
@@ -50,6 +52,12 @@ class ContinuousStage(DenoisingStage):
         most = min(self.continuous.backbone.steps, needed) * growth(rows)
         return round(min(most, max(500, STEPS_PER_ROW * rows)))
 
+    def prepare(self, rows: Batch) -> None:
+        """No row is seen more often than those of a small table. A cut's lost rows have no risk."""
+        spare = 0 if cut_of(rows) or not rows.risk.any() else max(0, rows.rows - LARGE)
+        self.most_favour = STEPS_PER_ROW * spare / self.default_steps(rows.rows)
+        vars(self).pop("_cumulative_favour", None)
+
     def begin(self, steps: int) -> int:
         """The rank map has its shape from all the draws, and its fine grain from exact cells."""
         super().begin(steps)
@@ -80,25 +88,43 @@ class ContinuousStage(DenoisingStage):
         return self._misses
 
     def loss(self, batch: Batch) -> Tensor:
-        return self._denoising_loss(self.draws.of(self.draws.with_lost(batch)), self.weights)
+        sigma = _noise_levels(batch)
+        if self.most_favour and batch.index is not None:
+            batch = self._favoured(sigma)
+        return self._denoising_loss(self.draws.of(self.draws.with_lost(batch)), sigma, self.weights)
+
+    @torch.compiler.disable
+    def _favoured(self, sigma: Tensor) -> Batch:
+        """Draw a training row for each noise level."""
+        level, rows = level_of(sigma[:, 0], SIGMAS.to(sigma)), self.draws.rows
+        place = (level + torch.rand_like(level, dtype=torch.float64)) * rows.rows
+        return rows.take(torch.searchsorted(self._cumulative_favour, place) % rows.rows)
+
+    @cached_property
+    def _cumulative_favour(self) -> Tensor:
+        risk = self.draws.rows.risk[:, self.continuous.measured]
+        return favour(risk, self.guess_weight, self.most_favour).flatten().double().cumsum(dim=0)
 
     def held_out_loss(self, rows: Batch) -> Tensor | float:
         """The model itself completes the rows. A Gaussian's loss on its own rows is 1."""
         if not self.continuous.is_fitted:
             return 1.0
         completed = Batch(self.model.draw_given(Exponential(12), rows, None), rows.risk)
-        return self._denoising_loss(completed.repeat(8), self.trust)
+        completed = completed.repeat(8)
+        return self._denoising_loss(completed, _noise_levels(completed), self.trust)
 
-    def _denoising_loss(self, batch: Batch, weigh: Callable[[Batch, Tensor], Tensor]) -> Tensor:
+    def _denoising_loss(
+        self, batch: Batch, sigma: Tensor, weigh: Callable[[Batch, Tensor], Tensor]
+    ) -> Tensor:
         continuous, measured = self.continuous, self.continuous.measured
         groups = min(batch.rows, GROUPS if len(measured) <= NARROW else 2)
-        batch = batch.take(slice(batch.rows - batch.rows % groups))
+        kept = slice(batch.rows - batch.rows % groups)
+        batch, sigma = batch.take(kept), sigma[kept]
         z, at_atom = continuous.encode(batch.x), continuous.at_atom(batch.x)
         clean = z[:, measured]
         practises, share = torch.rand_like(clean[:groups, :1].expand(2, -1, 1))
         given = (practises < self.evidence_share) & (torch.rand_like(clean[:groups]) < share)
         context = _context(continuous, z, at_atom, given if len(measured) <= WIDE else None)
-        sigma = (LOG_SIGMA_MEAN + LOG_SIGMA_STD * torch.randn_like(z[:, :1])).exp()
         denoised, spread = continuous(clean + sigma * torch.randn_like(clean), sigma, context)
         weight = weigh(batch.with_cells(clean, batch.risk[:, measured]), sigma)
         return (weight * (context.role == 0) * ((denoised - clean) / spread) ** 2).mean()
@@ -145,3 +171,7 @@ class ContinuousStage(DenoisingStage):
             auc += roc_auc_score(label, scores, sample_weight=weight[test]) / 2
         # Under chance the two folds' AUCs nearly agree, so their mean varies as much as one.
         return bool(auc - 0.5 > SIGNIFICANT * (weights.square().mean() / (6 * half)) ** 0.5)
+
+
+def _noise_levels(rows: Batch) -> Tensor:
+    return (LOG_SIGMA_MEAN + LOG_SIGMA_STD * torch.randn_like(rows.x[:, :1])).exp()

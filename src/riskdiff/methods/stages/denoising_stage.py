@@ -20,6 +20,8 @@ FITTED_ROWS = 200_000
 class DenoisingStage(DrawingStage):
     name = "continuous"
     stretches = compiles = True
+    most_favour = 0.0
+    """How many times more than its share a well measured row may be trained on."""
 
     def __init__(self, draws: Draws, guess_weight: float, evidence_share: float) -> None:
         super().__init__(draws)
@@ -46,4 +48,5 @@ class DenoisingStage(DrawingStage):
     @cached_property
     def _balanced(self) -> BalancedTrust:
         with torch.no_grad(), full_precision(self.draws.x), seeded("trust"):
-            return BalancedTrust(self.diffused(self.draws.some(FITTED_ROWS)), self.guess_weight)
+            rows = self.diffused(self.draws.some(FITTED_ROWS))
+            return BalancedTrust(rows, self.guess_weight, self.most_favour)
