@@ -2,8 +2,9 @@
 
     python benchmarks/commands.py [--out runs/commands] [--rounds 3] [--cpu] [--small]
 
-Each command runs in a fresh process, on Abalone, with default settings. The two models stay in
---out, so a second run only times the commands. Delete the folder after changing a model.
+Each command runs in a fresh process, with default settings. `fit` gets 4,000 rows of three
+correlated normals, with errors as wide as they are. The others use two models of Abalone, which
+stay in --out, so a second run only times the commands. Delete the folder after changing a model.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from riskdiff.data.corruption import CellNoise
@@ -27,13 +29,21 @@ RISKDIFF = [sys.executable, "-m", "riskdiff"]
 MISTYPED = "fit clean.csv --ouy model"
 
 
+def normals() -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    truth = rng.multivariate_normal(np.zeros(3), 0.8 + 0.2 * np.eye(3), 4000)
+    risk = rng.uniform(0.5, 1.5, truth.shape)
+    names = ["x", "y", "z", "x_err", "y_err", "z_err"]
+    return pd.DataFrame(np.hstack([rng.normal(truth, risk), risk]), columns=names)
+
+
 def prepare(folder: Path, copies: int, overrides: list[str]) -> int:
     """Fit the clean and a noisy table. Return the rows of a longer one, with noise of its own."""
     clean = make(compose(["data=abalone"]).data).load()
     noise = CellNoise(noise=Gaussian(), share=0.5, level=0.5, spread=0.6)
     with seeded(0, "corruption"):
         long = noise(pd.concat([clean] * copies, ignore_index=True))
-        tables = {"clean": clean, "noisy": noise(clean), "long": long}
+        tables = {"clean": clean, "noisy": noise(clean), "long": long, "normals": normals()}
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
         table.to_csv(folder / f"{name}.csv", index=False)
@@ -65,14 +75,15 @@ def main() -> None:
     args = parser.parse_args()
     folder, rounds = (args.out / "small", 1) if args.small else (args.out, args.rounds)
     rows = prepare(folder, *((1, SHORT) if args.small else (10, [])))
-    many = 4000 if args.small else 400_000
+    many, short = (4000, " ".join(SHORT)) if args.small else (400_000, "")
     cases = {
         "--help": ("--help", 0.3),
         "train --help": ("train --help", 0.3),
         "a mistyped option": (MISTYPED, 0.3),
         "10 samples": ("sample clean -n 10 --out out.csv", 1.4),
-        f"{many:,} samples": (f"sample clean -n {many} --out out.csv", 6),
+        f"{many:,} samples": (f"sample clean -n {many} --out out.csv", 5),
         f"denoising {rows:,} rows": ("denoise noisy long.csv --out out.csv", 6),
+        "fitting three noisy columns": (f"fit normals.csv --out normals {short}", 8),
     }
     commands = [[*RISKDIFF, *words.split()] for words, _ in cases.values()]
 

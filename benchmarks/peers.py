@@ -2,20 +2,20 @@
 
 python benchmarks/peers.py [--small] [--only xd|forest] [--duplicates 100]
 
-xd: EM beside astroML's XDGMM, from the same start, with noise on 90% of the rows.
+xd: EM beside astroML's XDGMM and pygmmis, from the same start, with noise on 90% of the rows.
 forest: `riskdiff.fit` and 10,000 samples beside ForestDiffusion, with 30% of the cells missing.
-Both packages run at their defaults.
+Both packages run at their defaults. Times are CPU seconds.
 """
 
 import argparse
-import time
+import os
 import warnings
 
 import numpy as np
 import pandas as pd
+import pygmmis
 import torch
 from astroML.density_estimation import XDGMM
-from ForestDiffusion import ForestDiffusionModel
 from sklearn.exceptions import ConvergenceWarning
 
 import riskdiff
@@ -35,8 +35,9 @@ def abalone(corruption: str) -> Tables:
 
 
 def timed(function, *arguments):
-    start = time.perf_counter()
-    return function(*arguments), time.perf_counter() - start
+    """Count the CPU time of its worker processes too."""
+    start = sum(os.times()[:4])
+    return function(*arguments), sum(os.times()[:4]) - start
 
 
 def astroml_em(rows: Batch, iterations: int) -> GaussianMixture:
@@ -47,8 +48,15 @@ def astroml_em(rows: Batch, iterations: int) -> GaussianMixture:
     return GaussianMixture(*map(torch.tensor, (model.alpha, model.mu, model.V)))
 
 
-def riskdiff_em(rows: Batch, iterations: int) -> GaussianMixture:
-    mixture = astroml_em(rows, 0)
+def pygmmis_em(start: GaussianMixture, rows: Batch, iterations: int) -> GaussianMixture:
+    model = pygmmis.GMM(*start.means.shape)
+    model.amp[:], model.mean[:], model.covar[:] = (field.numpy() for field in start)
+    errors = rows.risk.square().diag_embed().numpy()
+    pygmmis.fit(model, rows.x.numpy(), errors, "none", miniter=iterations, maxiter=iterations)
+    return GaussianMixture(*map(torch.tensor, (model.amp, model.mean, model.covar)))
+
+
+def riskdiff_em(mixture: GaussianMixture, rows: Batch, iterations: int) -> GaussianMixture:
     for _ in range(iterations):
         mixture = em_step(mixture, rows)
     return mixture
@@ -63,18 +71,26 @@ def compare_xd(iterations: int) -> None:
         for table in (train[numbers.columns], train[numbers.columns + "_err"], numbers)
     )
     rows = Batch((x - mean) / deviation, risk / deviation)
-    ours, our_time = timed(riskdiff_em, rows, iterations)
-    theirs, their_time = timed(astroml_em, rows, iterations)
+    start, start_time = timed(astroml_em, rows, 0)
+    fits = {
+        "riskdiff": timed(riskdiff_em, start, rows, iterations),
+        "astroML": timed(astroml_em, rows, iterations),
+        "pygmmis": timed(pygmmis_em, start, rows, iterations),
+    }
     held_out = Batch.exact((clean - mean) / deviation)
-    fits = [log_likelihood(mixture, held_out).median() for mixture in (ours, theirs)]
-    print(
-        f"xd_speedup: {their_time / our_time:.1f} ({iterations} iterations, {COMPONENTS} "
-        f"components: {our_time:.2f} s, astroML {their_time:.2f} s; median log-likelihood of "
-        f"clean held-out rows {fits[0]:.2f}, astroML {fits[1]:.2f})"
-    )
+    print(f"{iterations} iterations, {COMPONENTS} components, {rows.rows:,} rows")
+    for name, (mixture, took) in fits.items():
+        took -= start_time * (name == "astroML")  # It alone finds the start again.
+        print(
+            f"{name}: {took:.2f} s, {took / fits['riskdiff'][1]:.1f} times ours. Log-likelihood "
+            f"of the noisy rows {log_likelihood(mixture, rows).mean():.3f}, and the median of "
+            f"clean held-out ones {log_likelihood(mixture, held_out).median():.3f}"
+        )
 
 
 def forest_samples(train: pd.DataFrame, count: int, options: dict[str, int]) -> pd.DataFrame:
+    from ForestDiffusion import ForestDiffusionModel
+
     # Its own `cat_indexes` reads a gap as the first level, and fails under pandas 3.
     sex = pd.get_dummies(train.sex, dtype=float).mask(train.sex.isna())
     numbers = train.drop(columns="sex").astype(float).join(sex)
@@ -106,9 +122,10 @@ def main() -> None:
     parser.add_argument("--small", action="store_true", help="tiny budgets, to try the script")
     parser.add_argument("--only", choices=["xd", "forest"])
     parser.add_argument("--duplicates", type=int, default=100, help="ForestDiffusion's duplicate_K")
+    parser.add_argument("--iterations", type=int, default=40, help="of EM; the default is xd's")
     args = parser.parse_args()
     if args.only != "forest":
-        compare_xd(2 if args.small else 100)
+        compare_xd(2 if args.small else args.iterations)
     if args.only == "xd":
         return
     if args.small:
