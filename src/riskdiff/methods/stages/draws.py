@@ -69,9 +69,9 @@ class Draws:
         )
         lost, _ = selection.lost_rows(mixture.sample, some, self.model.noise)
         self.lost_share = len(lost) / (len(lost) + some.rows)
-        lost = Batch.exact(lost[torch.randperm(len(lost))[: 4 * FOR_THE_LOST]])
+        lost = lost[torch.randperm(len(lost))[: 4 * FOR_THE_LOST]]
         others = ~(cut.low.isfinite() | cut.high.isfinite()).any(dim=0)
-        self.lost = self.model.complete(lost.hidden(others)) if lost.rows else lost.x
+        self.lost = self.model.complete(Batch.exact(lost).hidden(others)) if len(lost) else lost
 
     def with_lost(self, batch: Batch) -> Batch:
         """Put rows that a cut removed in place of some, so that the batch is of the population."""

@@ -50,5 +50,5 @@ def _encoded_alike(then: Tokens, today: Tokens) -> bool:
         return False
     if not today.edges:
         return set(then.points) <= set(today.points)
-    inner = then.edges[1:-1]
-    return bool(np.isin(np.float32(inner), np.float32(today.edges)).sum() >= len(inner) / 2)
+    inner, edges = (np.array(each, np.float32) for each in (then.edges[1:-1], today.edges))
+    return bool(np.isin(inner, edges).sum() >= len(inner) / 2)
