@@ -65,7 +65,8 @@ def _grid(source: Source) -> tuple[pd.DataFrame, str, list[formatting.Block]]:
 
     with CalamineWorkbook.from_object(source.seekable()) as book:
         about = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-        sheets = [book.get_sheet_by_name(sheet.name) for sheet in about]
+        merges = source.suffix != ".ods"
+        sheets = [book.get_sheet_by_name(sheet.name, load_merged_cells=merges) for sheet in about]
     shapes = [
         (sheet.height, sheet.width) if facts.visible == SheetVisibleEnum.Visible else (0, 0)
         for sheet, facts in zip(sheets, about, strict=True)

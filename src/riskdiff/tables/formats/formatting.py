@@ -21,16 +21,17 @@ NEAR = pd.Timedelta(days=50 * 365)
 
 
 def merged_blocks(source: Source, sheet: Any) -> list[Block]:
-    """calamine knows those of .xlsx and .xls."""
-    if (blocks := sheet.merged_cell_ranges) is None and source.suffix == ".ods":
-        with zipfile.ZipFile(source.seekable()) as archive:
-            if re.search(rb'number-rows-spanned="(?!1")', archive.read("content.xml")):
-                warnings.warn(
-                    f"{source} has cells that are merged over rows. All but the first are read as "
-                    "gaps. To fill them, save it as .xlsx.",
-                    stacklevel=1,
-                )
-    return [((a + 1, b + 1), (c + 1, d + 1)) for (a, b), (c, d) in blocks or ()]
+    """calamine knows those of all but OpenDocument."""
+    if source.suffix != ".ods":
+        return [((a + 1, b + 1), (c + 1, d + 1)) for (a, b), (c, d) in sheet.merged_cell_ranges]
+    with zipfile.ZipFile(source.seekable()) as archive:
+        if re.search(rb'number-rows-spanned="(?!1")', archive.read("content.xml")):
+            warnings.warn(
+                f"{source} has cells that are merged over rows. All but the first are read as "
+                "gaps. To fill them, save it as .xlsx.",
+                stacklevel=1,
+            )
+    return []
 
 
 def filled(grid: pd.DataFrame, merged: list[Block]) -> pd.DataFrame:
