@@ -9,7 +9,7 @@ import riskdiff
 ROWS, DENOISED = 1500, 400
 METHODS = {
     "xd": ["method=xd", "method.max_components=1"],
-    "posterior": ["method.components=4", "method.mixture_steps=400", "backbone.width=16"],
+    "posterior": ["method.components=4", "method.mixture_steps=600", "backbone.width=16"],
 }
 
 
@@ -130,3 +130,12 @@ def test_the_population_is_recovered_and_covered(method, kind, monkeypatch):
     true = truth.loc[some.index].to_numpy()
     inside = (drawn.min(axis=0) <= true) & (true <= drawn.max(axis=0))
     assert inside[drawn.std(axis=0) > 0.1].mean() == pytest.approx(0.9, abs=0.05)
+
+
+def test_the_spread_behind_noisy_non_detects_does_not_drift(monkeypatch):
+    """Six values in ten are limits. With no prior past them, these rows gave 0.76 or 1.58."""
+    monkeypatch.setattr("riskdiff.api.fitting._report", lambda _: (None, []))
+    rng = np.random.default_rng(0)
+    seen = rng.standard_normal(3000) + 0.5 * rng.standard_normal(3000)
+    table = pd.DataFrame({"x": np.maximum(seen, 0.3), "x_err": 0.5, "x_lim": 1 * (seen < 0.3)})
+    assert riskdiff.fit(table).sample(5000)["x"].std() == pytest.approx(1, abs=0.13)

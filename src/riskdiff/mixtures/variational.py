@@ -20,9 +20,11 @@ from torch import Tensor, nn
 from riskdiff.mixtures import gibbs, selection
 from riskdiff.mixtures.calibration import Calibration
 from riskdiff.mixtures.factors import FactorAnalysers
+from riskdiff.mixtures.matrix_free import Normal
 from riskdiff.newer_weights import added_in_format_3
 from riskdiff.observation.batch import Batch
 from riskdiff.observation.kinds import censored, correlated, cut_of, stated_noise
+from riskdiff.observation.likelihood import Likelihood
 from riskdiff.observation.noise import Noise
 from riskdiff.progress import tracked
 
@@ -31,6 +33,9 @@ SPREAD_PRIOR = 2.0
 """A flat prior on each variance. Where noise swamps one, the likeliest value would often be 0."""
 MOST_ROWS_FOR_INFORMATION = 5000
 STRATA = 12
+ANCHORED = 0.02
+"""No row tells where the mass past a limit lies, so a component would drift there at will. As a
+prior, this share of such cells is drawn from the column's own censored normal fit."""
 
 
 def mixture_sizes(cells: int, components: int | None, factors: int | None) -> dict[str, int]:
@@ -184,6 +189,7 @@ class VariationalMixture(nn.Module):
         """Start near the rows' principal axes, and take the scales of their risks."""
         clean = gibbs.first_guess(rows, noise)
         seen = Batch(clean, rows.risk) if rows.kinds else gibbs.as_gaussian(rows, clean, noise)
+        seen = seen.fixed(censored(rows), _normal_past_limits(rows, noise))
         self._start_from(selection.with_rough_lost_rows(seen, rows, noise))
         spread, usual = torch.std_mean(rows.risk.tanh(), dim=0, correction=0)
         self.usual_damage.copy_(usual)
@@ -208,6 +214,9 @@ class VariationalMixture(nn.Module):
     ) -> tuple[Tensor, gibbs.State]:
         """Return minus the evidence bound for one of so many rows, and a sweep on from `clean`."""
         drawn = self(batch.risk)
+        if (limited := censored(batch)).any():
+            anchors = limited & (torch.rand_like(clean) < ANCHORED)
+            batch = batch.fixed(anchors, _normal_past_limits(batch, noise))
         state = gibbs.sweep(drawn, batch, noise, clean)
         divergence = sum(p.divergence() for p in self.uncertain) - SPREAD_PRIOR * drawn.log_volume()
         listed = state.log_likelihood - selection.log_pass(drawn, batch, noise)
@@ -267,6 +276,14 @@ class VariationalMixture(nn.Module):
         self.log_length.copy_(variances[-factors:].clamp(min=1e-3).log() / 2)
         anchors = x[torch.randint(rows.rows, (components,))]
         self.place.mean.copy_(0.7 * anchors @ self.axes / self.log_length.exp())
+
+
+def _normal_past_limits(rows: Batch, noise: Noise) -> Tensor:
+    """Draw each cell from its posterior, if its column's measurements were standard normal."""
+    noise_share = rows.risk.square().masked_fill(rows.gaps | censored(rows), torch.nan).nanmean(0)
+    variance = (1 - noise_share.nan_to_num()).clamp(min=0.1)
+    prior = Normal(torch.zeros_like(rows.x), variance.expand_as(rows.x))
+    return prior.draw_given(Likelihood.of(rows, noise).under(prior.mean, prior.variance)[0])
 
 
 def _mean(values: Tensor, rows: Batch) -> Tensor:
