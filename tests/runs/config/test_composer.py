@@ -126,3 +126,12 @@ def test_planning_a_sweep_imports_no_torch():
         "sys.exit(main(['train', '-m', 'seed=0,1', '--dry-run']) or 'torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+
+
+def test_what_is_remembered_hides_no_edit_and_keeps_no_override(tmp_path):
+    (file := tmp_path / "sde/mine.yaml").parent.mkdir()
+    composer = Composer(tmp_path)
+    for value in (1, 2, "1"):
+        file.write_text(f"mine: {value!r}")
+        assert composer.compose(["sde=mine", "sde.mine=5"]).cfg.sde.mine == 5
+        assert composer.compose(["sde=mine"]).cfg.sde.mine == value

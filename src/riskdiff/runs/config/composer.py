@@ -2,10 +2,10 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
@@ -19,6 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from riskdiff.errors import InputError
 from riskdiff.imports import code_dirs
+from riskdiff.runs.config.loader import Loader, remembered
 from riskdiff.runs.config.locator import CONF, EXPERIMENTS
 from riskdiff.runs.config.mistakes import check_numbers, check_values, explained
 from riskdiff.runs.config.released import newer_defaults
@@ -64,7 +65,7 @@ class Composer:
             setup_globals()
         for file in EXPERIMENTS.glob("*.yaml"):
             with explained():
-                node = OmegaConf.load(file)
+                node = remembered(file.read_bytes(), partial(OmegaConf.load, file))
             ConfigStore.instance().store(file.stem, node, group="experiment", package="_global_")
         search_path = create_config_search_path(str(CONF))
         self.code_dirs = code_dirs(config_dir)
@@ -72,7 +73,7 @@ class Composer:
             _check_config_dir(config_dir)
             last = SearchPathQuery(provider="schema")
             search_path.prepend("command-line", f"file://{config_dir.resolve()}", anchor=last)
-        self.loader = ConfigLoaderImpl(search_path)
+        self.loader = Loader(search_path)
         self._newer: dict[str, dict[str, Any]] = {}
 
     def parse(self, overrides: Sequence[str]) -> list[Override]:
