@@ -99,10 +99,13 @@ def build_method(cfg: DictConfig, data: "RiskData", layout: "Layout | None" = No
 
 def is_structured(method: DictConfig) -> bool:
     """Whether the method models atoms and rules, which the codec must then look for."""
-    from riskdiff.methods import Posterior
+    if str(target := method.get("_target_")).startswith("riskdiff."):  # It spares importing torch.
+        is_posterior = target.endswith(".Posterior")
+    else:
+        from riskdiff.methods import Posterior
 
-    kind = _partial(method).func
-    is_posterior = isinstance(kind, type) and issubclass(kind, Posterior)
+        kind = _partial(method).func
+        is_posterior = isinstance(kind, type) and issubclass(kind, Posterior)
     return is_posterior and method.get("cascade") is not False
 
 
@@ -129,9 +132,7 @@ def train(
     cpu_seconds = options.pop("cpu_seconds", None)
     method.step_limit = options.pop("max_steps") or (ENDLESS if cpu_seconds else None)
     method.budget = Budget(options.pop("minutes", None), cpu_seconds)
-    steps = method.step_limit or (
-        -1 if options.get("max_epochs", -1) != -1 else method.default_steps(data.splits.train.rows)
-    )
+    steps = method.step_limit or (None if options.get("max_epochs", -1) == -1 else -1)
     method.accelerate(options.pop("compile"))
     callbacks = [*make_each(cfg, "callbacks").values(), *options.pop("callbacks", ())]
     watching = any(getattr(c, "monitor", None) or isinstance(c, SampleMetrics) for c in callbacks)

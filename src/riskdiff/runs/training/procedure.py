@@ -32,18 +32,23 @@ def fit(
     sampler: Sampler,
     make_trainer: Callable[..., Trainer],
     *,
-    steps: int,
+    steps: int | None,
     seed: int,
     checkpoint: Path | None = None,
 ) -> None:
     """Train for `steps`, going on from `checkpoint` if given, then choose any sampling options.
 
-    Of the ranks that torchrun or srun started, only the first goes beyond training.
+    With no `steps`, the method chooses them. Of the ranks that torchrun or srun started, only the
+    first goes beyond training.
     """
+    method.seed, method.chooses_length = seed, steps is None
+    if steps is None:
+        steps = method.default_steps(data.splits.train.rows)
+    elif steps > 0:
+        method.step_limit = steps
     trainer = make_trainer(max_steps=steps)
     if method.budget and (trainer.world_size > 1 or steps < 0):
         raise InputError("A budget of time needs one device, and steps in place of max_epochs.")
-    method.seed, method.chooses_length = seed, steps > 0 and not method.step_limit
     device = trainer.strategy.root_device if trainer.world_size == 1 else torch.device("cpu")
     with current(device), seeded(seed, "fit"):
         data.feed(method)
@@ -66,7 +71,7 @@ def fit(
         )
     counts = {name: int(n) for name, n in trainer.callback_metrics.items() if name.endswith(STEPS)}
     method.facts |= {STEPS: 0} | counts
-    if 0 < (taken := method.facts[STEPS]) < steps and not method.budget:
+    if 0 < (taken := method.facts[STEPS]) < steps and not (method.budget or method.chooses_length):
         log.info("Training stopped after %d of %d steps.", taken, steps)
     for callback in trainer.checkpoint_callbacks:
         if isinstance(callback, BestCheckpoint):
