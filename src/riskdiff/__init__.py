@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from riskdiff.api.building import build
     from riskdiff.api.fitting import fit
     from riskdiff.api.model import Model, load
+    from riskdiff.data.array_data import ArrayData
     from riskdiff.data.benchmark import BenchmarkData
     from riskdiff.data.corruption import Corruption
     from riskdiff.data.datamodule import RiskData, Splits
@@ -23,9 +24,11 @@ if TYPE_CHECKING:
     from riskdiff.observation.batch import Batch, Layout
     from riskdiff.observation.evidence import Observation
     from riskdiff.observation.noise import Noise
+    from riskdiff.observation.operators import Operator
 
 __all__ = [
     "SDE",
+    "ArrayData",
     "Backbone",
     "Batch",
     "BenchmarkData",
@@ -38,6 +41,7 @@ __all__ = [
     "Noise",
     "NotApplicableError",
     "Observation",
+    "Operator",
     "RiskData",
     "RiskdiffError",
     "Sampler",
@@ -58,6 +62,8 @@ _HOMES = {
     "pool": "inference.pooling",
     "Model": "api.model",
     "RiskData": "data.datamodule",
+    "ArrayData": "data.array_data",
+    "Operator": "observation.operators",
     "Splits": "data.datamodule",
     "Corruption": "data.corruption",
     "BenchmarkData": "data.benchmark",

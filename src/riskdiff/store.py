@@ -22,7 +22,7 @@ from riskdiff.diffusion.samplers import Sampler
 from riskdiff.errors import InputError
 from riskdiff.files import SCRATCH, atomic, atomic_folder, check_writable, current_file
 from riskdiff.imports import add_code_dirs, code_dirs
-from riskdiff.models import GenerativeModel
+from riskdiff.models import GenerativeModel, MixtureModel
 from riskdiff.moved import current
 from riskdiff.observation.tokens import Tokens
 from riskdiff.seeds import seeded
@@ -48,6 +48,7 @@ TRUSTED = (
     "riskdiff.tables.table_codec.",
     "riskdiff.tables.structured.",
     "riskdiff.series.series_codec.",
+    "riskdiff.arrays.array_codec.",
 )
 """The modules whose classes a model may name. None of them touches a file or the network."""
 
@@ -90,6 +91,8 @@ class Saved:
         if type(method).__module__.startswith("riskdiff.methods."):
             model = method.model
             node = dict.fromkeys(sizes) | _model_node(type(model).__name__, node)
+            if isinstance(model, MixtureModel):
+                node.pop("backbone", None)
         node = _with_sizes(node, sizes)
         if config["sampler"].get("steps", 0) is None:
             config["sampler"]["steps"] = sampler.steps

@@ -112,7 +112,10 @@ def test_mushroom_with_its_question_marks(data_root, tiny):
     assert main(["sample", "model", "-n", "300", "--out", "rows.csv"]) == 0
     rows = pd.read_csv("rows.csv")
     assert list(rows.columns) == list(table.columns)
-    assert all(set(rows[name]) <= set(table[name]) - {"?"} for name in table)
+    # No mushroom with buff gills has a known root, which reads as a question that is not asked.
+    assert rows["c11"].isna().equals(rows["c9"] == "b")
+    assert rows.drop(columns="c11").notna().all(axis=None)
+    assert all(set(rows[name].dropna()) <= set(table[name]) - {"?"} for name in table)
 
 
 def test_an_events_file_gives_every_variable_at_every_hour(tiny):

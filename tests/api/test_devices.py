@@ -13,6 +13,7 @@ import riskdiff
 from riskdiff.api import fitting
 from riskdiff.cli import main
 from riskdiff.devices import choose_device, native_precision, trainer_device
+from riskdiff.inference.restoring import restore
 from riskdiff.runs import config
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -157,6 +158,27 @@ def test_a_pretended_gpu_trains_every_stage(pretended, table, tiny):
                 stage.end()
         assert pretended.calls > 1000
         assert method.held_out_loss(data.splits.validation.to(GPU)).isfinite()
+
+
+@pytest.mark.parametrize("method", ["posterior", "diffem", "ambient"])
+def test_a_pretended_gpu_trains_on_arrays_and_restores_them(pretended, method):
+    x = np.random.default_rng(0).random((8, 5, 4))
+    seen = {"x": np.where(x < 0.2, np.nan, x)}
+    seen |= {} if method == "ambient" else {"err": 0.1, "kernel": np.ones((3, 3))}
+    tiny = [f"method={method}", "backbone.width=4", "sampler.steps=2"]
+    tiny += ["method.rounds=1", "method.e_steps=2"] * (method == "diffem")
+    cfg = fitting.configure("gaussian", 0, tiny, None, False, None, arrays=True)
+    data, trained, sampler = config.build(cfg, frame=seen)
+    data.feed(trained)
+    with pretended:
+        batch = data.served.take(slice(6)).to(GPU)
+        for stage in getattr(trained.to(GPU), "stages", [trained]):
+            with torch.no_grad():
+                getattr(stage, "begin", int)(1)
+            assert stage.loss(batch).isfinite()
+        assert restore(trained.model, sampler, data.served.take(slice(1))).risk.any()
+        assert trained.sample(sampler, 2).shape == (2, 20)
+    assert pretended.calls > 100
 
 
 @pytest.mark.parametrize(

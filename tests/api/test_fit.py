@@ -53,8 +53,13 @@ def test_awkward_tables_fit_sample_and_denoise(name, tiny, tmp_path):
     loaded = riskdiff.load(tmp_path / "model")
     rows = loaded.sample(50)
     assert rows.dtypes.equals(frame.dtypes)
-    assert ((rows.median() >= frame.min()) & (rows.median() <= frame.max())).all()
-    assert ((rows >= 0) | (frame.min() < 0)).all().all()
+    for column, real in frame.items():
+        made = rows[column].sort_values()
+        assert real.min() <= made.iloc[25] <= real.max()
+        if real.dtype.kind in "if":
+            assert made.min() >= 0 or real.min() < 0
+        elif real.dtype.kind != "M":
+            assert made.isin(real.dropna()).all()
     filled = loaded.denoise(frame, draws=1)[frame.columns]
     assert filled.notna().all().all()
     assert filled.mask(frame.isna()).equals(frame)

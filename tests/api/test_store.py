@@ -115,7 +115,7 @@ def test_a_damaged_model_is_named_as_such(folder, name, harm):
 def test_a_newer_or_foreign_folder_is_named_as_such(folder):
     with pytest.raises(InputError, match=r"not a riskdiff model.*Try .*model"):
         riskdiff.load(folder.parent)
-    edit(folder / store.MANIFEST, '"format": 2', '"format": 3')
+    edit(folder / store.MANIFEST, '"format": 3', '"format": 4')
     with pytest.raises(InputError, match="newer riskdiff"):
         riskdiff.load(folder)
 
@@ -241,7 +241,7 @@ def test_a_destination_that_cannot_be_written_is_refused_before_training(fit, mo
 def test_a_model_whose_folder_fails_after_training_is_saved_elsewhere(fit, monkeypatch, capsys):
     train = config.train
     monkeypatch.setattr(tempfile, "tempdir", str(Path.cwd()))
-    monkeypatch.setattr(config, "train", lambda *given: (train(*given), Path("model").touch()))
+    monkeypatch.setattr(config, "train", lambda *a, **k: (train(*a, **k), Path("model").touch()))
     assert fit("--out", "model") == 1
     (spare,) = Path().glob("riskdiff-model-*")
     assert spare.name in capsys.readouterr().err and len(riskdiff.load(spare).sample(3)) == 3

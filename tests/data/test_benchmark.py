@@ -122,7 +122,10 @@ def test_every_corruption_composes_with_an_injected_family(corruption):
     assert bool(data.splits.train.gaps.any()) == corruption.startswith("missing")
 
 
-@pytest.mark.parametrize("name", sorted(file.stem for file in (CONF / "corruption").iterdir()))
+OF_TABLES = [f.stem for f in (CONF / "corruption").iterdir() if b"array_" not in f.read_bytes()]
+
+
+@pytest.mark.parametrize("name", sorted(OF_TABLES))
 def test_validation_rows_are_damaged_as_the_training_rows_are(name, monkeypatch):
     monkeypatch.setattr(ErrorModel, "learn", lambda _, *unchanged: unchanged)  # It is slow.
     splits = build("data=mixture", "data.rows=600", f"corruption={name}").splits

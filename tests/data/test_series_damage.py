@@ -16,6 +16,7 @@ from riskdiff.series.grid import Clock, to_events
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 KINDS = sorted({file.stem for file in (CONF / "corruption").iterdir()} - {"none"})
+NOT_FOR_SERIES = {"cut", "blur", "holes", "projected"}
 
 
 @pytest.fixture(scope="module")
@@ -56,11 +57,11 @@ def test_each_corruption_damages_what_is_learnt_from_and_not_the_reference(
 ):
     monkeypatch.setattr("riskdiff.inference.error_scales.STEPS", 5)
     data = data_of(events, f"corruption={kind}")
-    try:
-        splits = data.splits
-    except riskdiff.NotApplicableError:
-        assert "cut" in data.corruption.options
+    if kind in NOT_FOR_SERIES:
+        with pytest.raises(riskdiff.NotApplicableError):
+            data.split()
         return
+    splits = data.splits
     for name, rows in (("train", splits.clean_train), ("reference", splits.reference)):
         values, risks = in_units(data, rows)
         np.testing.assert_allclose(values, clean[name], atol=1e-3)

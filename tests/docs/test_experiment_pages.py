@@ -16,7 +16,6 @@ def metrics(run):
 
 def test_a_users_method_goes_from_a_search_to_a_report(page):
     shorter = [
-        ("data=breast_cancer", "data=mixture data.rows=80"),
         ("seed=1,2", "seed=1"),
         ("n_trials=8", "n_trials=2"),
         (" trainer.cpu_seconds=10", ""),
@@ -31,7 +30,7 @@ def test_a_users_method_goes_from_a_search_to_a_report(page):
     assert sorted(results.method) == ["posterior", "risk_sensitive", "standard", "tempered"]
     assert set(results["method.share"].dropna()) == {trials["method.share"].iloc[0]}
     assert set(results.sampler) == {"ode"} and results.wasserstein.nunique() == 4
-    assert pd.read_csv("rows.csv").shape == (1000, 2)
+    assert pd.read_csv("rows.csv").shape == (1000, 11)
 
 
 def test_a_users_data_set_method_metric_and_noise_make_a_run(page):

@@ -39,11 +39,15 @@ def is_drawn(name):
         return len(image.getcolors()) > 10
 
 
-@pytest.mark.parametrize("file", sorted(EXPERIMENTS.glob("*.yaml")), ids=lambda file: file.stem)
-def test_every_value_of_an_experiment_composes_and_xd_is_a_baseline(file):
+SWEEPS = [file for file in sorted(EXPERIMENTS.glob("*.yaml")) if b"sweeper" in file.read_bytes()]
+
+
+@pytest.mark.parametrize("file", SWEEPS, ids=lambda file: file.stem)
+def test_every_value_of_an_experiment_composes_and_it_has_strong_baselines(file):
     params = yaml.safe_load(file.read_bytes())["hydra"]["sweeper"]["params"]
     axes = {key: str(values).split(",") for key, values in params.items()}
-    assert {"standard", "risk_sensitive", "xd"} <= set(axes["method"])
+    rivals = {"ambient", "diffem"} if file.stem == "arrays" else {"xd"}
+    assert {"standard", "risk_sensitive", *rivals} <= set(axes["method"])
     composer, budgets = Composer(), set()
     for index in range(max(map(len, axes.values()))):
         point = [f"{key}={values[index % len(values)]}" for key, values in axes.items()]

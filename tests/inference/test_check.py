@@ -11,7 +11,7 @@ import riskdiff
 from riskdiff.cli import main
 
 XD = ["method=xd", "method.max_components=2", "method.iterations=20"]
-CASCADE = ["trainer.max_steps=30", "method.mixture_steps=250", "method.discrete_width=16"]
+CASCADE = ["method.discrete_steps=30", "method.mixture_steps=250", "method.discrete_width=16"]
 N, UNITS = 800, np.array([1, 50])
 COVARIANCE = np.array([[1, 0.8], [0.8, 1]]) * np.outer(UNITS, UNITS)
 

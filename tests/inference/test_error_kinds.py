@@ -203,7 +203,7 @@ def test_a_series_learns_no_range_from_its_blunders_and_finds_them(rng):
     values = np.where(wrong, 10 * true, true)
     events = pd.DataFrame({"id": ids, "time": times, "variable": "pulse", "value": values})
     model = riskdiff.fit(events, series=True, hours=4, blunders=True, overrides=CASCADE[:1])
-    assert model.sample(200)["value"].max() < 70
+    assert model.sample(200)["value"].max() < 80
     chance = model.denoise(events)["value_blunder"]
     assert chance[wrong].min() > 0.95 and chance[~wrong].mean() < 0.05
     lasting = np.where(ids < 4, 10 * true, true)

@@ -4,21 +4,23 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, cast
 
 import numpy as np
 import pandas as pd
 
+from riskdiff.arrays.recognising import check_risk, holds_arrays
 from riskdiff.columns import risks
 from riskdiff.columns.schema import cuts_of
 from riskdiff.errors import InputError
-from riskdiff.tables.reader import Reading, read_table
+from riskdiff.tables.reader import Reading, read_table, reading_in
 
 if TYPE_CHECKING:
     from omegaconf import DictConfig
 
-Table: TypeAlias = pd.DataFrame | str | PathLike[str]
-Risk: TypeAlias = pd.DataFrame | np.ndarray | None
+Table: TypeAlias = pd.DataFrame | str | PathLike[str] | Mapping[str, Any] | np.ndarray
+"""A table or arrays, or the path of either."""
+Risk: TypeAlias = pd.DataFrame | np.ndarray | float | None
 
 
 class ErrorOptions(TypedDict, total=False):
@@ -46,6 +48,7 @@ def configure(
     series: bool,
     hours: float | None,
     shape: SeriesOptions | None = None,
+    arrays: bool = False,
     **options: Unpack[ErrorOptions],
 ) -> "DictConfig":
     """Return the config of the run that `fit` stands for."""
@@ -57,18 +60,21 @@ def configure(
     stated = {k: v for k, v in {"hours": hours, **(shape or {})}.items() if v is not None}
     if stated and not series:
         raise InputError(f"--{next(iter(stated))} is for --series alone.")
+    if arrays and (series or schema is not None):
+        raise InputError(f"--{'series' if series else 'schema'} does not apply to arrays.")
     if any(override.startswith(("data=", "data.path=")) for override in overrides):
         raise InputError("fit learns from the table that it is given. For data=, use train.")
     defaults = [
-        f"data={'events' if series else 'table'}",
+        f"data={'arrays' if arrays else 'events' if series else 'table'}",
         "data.reference=0",
         "method=posterior",
         f"noise={noise}",
         f"seed={whole_number('seed', seed, 0)}",
         *([f"data.hours={'null' if hours is None else hours}", "data.step=null"] if series else []),
+        *(["data.validation=0"] if arrays else []),
     ]
     composition = Composer().compose([*defaults, *overrides])
-    if not series and is_structured(composition.cfg.method):
+    if not (series or arrays) and is_structured(composition.cfg.method):
         composition = Composer().compose([*defaults, "sampler=exponential", *overrides])
     if composition.choices["logger"] != "local":
         raise InputError("fit keeps no log. For one, use: riskdiff train data=table data.path=FILE")
@@ -84,7 +90,7 @@ def configure(
             group = "method" if name == "ensemble" else "data"
             if name not in composition.cfg[group]:
                 chosen = "series" if series else f"method={composition.choices['method']}"
-                raise InputError(f"--{name} does not apply to {chosen}.")
+                raise InputError(f"--{name} does not apply to {'arrays' if arrays else chosen}.")
             composition.cfg[group][name] = (
                 whole_number(name, value, 1) if group == "method" else value
             )
@@ -94,13 +100,33 @@ def configure(
 def frame_with_risks(table: Table, risk: Risk, **reading: Unpack[Reading]) -> pd.DataFrame:
     if unknown := reading.keys() - Reading.__annotations__:
         raise TypeError(f"got an unexpected keyword argument {unknown.pop()!r}")
+    if holds_arrays(table) and isinstance(table, str | PathLike):
+        raise InputError(f"{table} holds arrays, and a table is needed here.")
+    if isinstance(risk, int | float) and isinstance(table, str | PathLike):
+        raise InputError("--risk is for arrays. A table has <column>_err columns, or a schema.")
     if isinstance(table, str | PathLike):
         if risk is not None:
             raise InputError("`risk` goes with a DataFrame. In a file, use <column>_err columns.")
         return read_table(Path(table), **reading)
     if not isinstance(table, pd.DataFrame):
-        raise InputError(f"Pass a pandas DataFrame or a file's path, not {type(table).__name__}.")
-    return risks.attach(table, risk)
+        raise InputError(
+            f"Pass a pandas DataFrame or a file's path, not {type(table).__name__}. "
+            "Spectra go in a dict, as {'x': spectra}."
+        )
+    return risks.attach(table, cast(Any, risk))
+
+
+def array_arguments(
+    cfg: "DictConfig", source: Table, risk: Risk, reading: Reading
+) -> dict[str, Any]:
+    """Return what the datamodule of arrays takes besides its config."""
+    if given := reading_in(reading):
+        raise InputError(f"--{next(iter(given)).replace('_', '-')} does not apply to arrays.")
+    if isinstance(risk, np.ndarray) and isinstance(source, np.ndarray):
+        return {"frame": {"x": source, "err": risk}}
+    if risk is not None:
+        cfg.data.risk = check_risk(risk)
+    return {"frame": source}
 
 
 def statics_frame(statics: Table | None, reading: Reading) -> pd.DataFrame | None:

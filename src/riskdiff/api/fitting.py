@@ -10,11 +10,21 @@ from typing import Any, Literal, Unpack, cast, overload
 import pandas as pd
 from omegaconf import DictConfig
 
-from riskdiff.api.arguments import Risk, Table, configure, data_arguments, frame_with_risks
+from riskdiff.api.arguments import (
+    Risk,
+    Table,
+    array_arguments,
+    configure,
+    data_arguments,
+    frame_with_risks,
+)
 from riskdiff.api.model import Model
+from riskdiff.arrays.recognising import holds_arrays
 from riskdiff.columns.sizes import SMALL_TABLE
+from riskdiff.data.array_data import ArrayData
 from riskdiff.data.own import OwnData
 from riskdiff.devices import Device, choose_device
+from riskdiff.evaluation.array_check import REPORTED_CELLS, check_arrays
 from riskdiff.evaluation.reports.fit_page import fit_report
 from riskdiff.evaluation.scoring import with_own_gaps
 from riskdiff.evaluation.solver import shortest_solver
@@ -70,10 +80,11 @@ def fit(
     """Learn the distribution of the clean rows behind a noisy, incomplete table.
 
     Args:
-        frame: A DataFrame, or the path of a file. An empty cell is missing.
+        frame: A DataFrame, or the path of a file. An empty cell is missing. Images and spectra
+            are a dict of arrays with the keys `x`, `err`, `kernel` or `matrix`, or a file of them.
         risk: The scale of each cell's noise in its column's units, where `<column>_err` columns
             do not give it: a DataFrame with the table's index and any of its columns, or an array
-            of its shape. 0 is exact.
+            of its shape. 0 is exact. For images or spectra with no `err`, it is one number.
         noise: The family of the noise: gaussian, cauchy, laplace or student_t.
         seed: The same seed gives the same model on one machine.
         overrides: Hydra overrides, such as "method=xd" or "trainer.max_steps=500".
@@ -111,6 +122,7 @@ def fit(
         series,
         hours,
         {"statics": statics, "id": id, "time": time, "step": step, "length": length},
+        arrays := holds_arrays(frame),
         errors=errors,
         blunders=blunders,
         weight=weight,
@@ -119,8 +131,12 @@ def fit(
         cut=cut,
     )
     use_machine(cfg, device, minutes)
-    table = frame_with_risks(frame, risk, **reading_in(cfg.data) | reading)
-    pieces = config.build(cfg, rejoin=True, **data_arguments(table, statics, reading))
+    if arrays:
+        given = array_arguments(cfg, frame, risk, reading)
+    else:
+        table = frame_with_risks(frame, risk, **reading_in(cfg.data) | reading)
+        given = data_arguments(table, statics, reading)
+    pieces = config.build(cfg, rejoin=True, **given)
     return cast(OwnData, pieces.data).summary() if dry_run else learn(cfg, pieces)
 
 
@@ -164,6 +180,8 @@ def learn(
 def _fall_back(pieces: config.Pieces) -> bool:
     """No one fit suits a few rows, so let the mixtures that they allow draw for the model."""
     method, splits = pieces.method, pieces.data.splits
+    if method.layout.is_array:
+        return False
     model, rows = method.model, splits.train.join(splits.validation)
     is_ours = type(method) in (Posterior, XD)
     if not (is_ours and rows.rows <= SMALL_TABLE and suits(rows, model.layout)):
@@ -177,6 +195,10 @@ def _fall_back(pieces: config.Pieces) -> bool:
 
 def _report(pieces: config.Pieces) -> tuple[str, list[str]]:
     data, method, sampler = pieces
+    if isinstance(data, ArrayData):
+        codec: Any = data.splits.codec
+        found = check_arrays(codec, method.model, sampler, data.arrays, REPORTED_CELLS)
+        return found.page(), found.faults
     rows = min(REPORT_ROWS, max(REPORT_ROWS // 4, REPORT_CELLS // data.splits.codec.layout.cells))
     generated = method.sample(sampler, rows)
     if cut_columns(codec := cast(Any, data.splits.codec)):  # The page compares with listed rows.

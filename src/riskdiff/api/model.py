@@ -14,7 +14,11 @@ import torch
 
 from riskdiff import store
 from riskdiff.api.arguments import Risk, Table, frame_with_risks, statics_frame, whole_number
+from riskdiff.api.array_arguments import open_arrays, refuse
 from riskdiff.api.static_tables import Statics, StaticsOut
+from riskdiff.arrays.array_codec import ArrayCodec
+from riskdiff.arrays.array_writer import joined
+from riskdiff.arrays.measured import Arrays
 from riskdiff.codec import Codec
 from riskdiff.columns.column_codec import ColumnCodec
 from riskdiff.columns.stated_errors import Measurements
@@ -28,6 +32,7 @@ from riskdiff.inference.estimates import Estimation, as_sample
 from riskdiff.inference.listing import Listing
 from riskdiff.inference.quantities import Quantities, as_table, levels_of
 from riskdiff.inference.regression import Regression
+from riskdiff.inference.restoring import restored_parts
 from riskdiff.inference.row_likelihood import RowLikelihood
 from riskdiff.inference.sampling import sample_rows
 from riskdiff.inference.tails import Tails
@@ -70,8 +75,12 @@ class Model:
             device: "cpu", "cuda" or such as "cuda:1". The default is a GPU if there is one.
 
         Returns:
-            A DataFrame. With `statics_out=True`, a pair: the series, and their attributes.
+            A DataFrame. With `statics_out=True`, a pair: the series, and their attributes. For
+            arrays, a dict whose `x` holds them.
         """
+        if isinstance(self._saved.codec, ArrayCodec):
+            refuse(statics_out=statics_out)
+            return joined(sample_parts(self._saved, n, given, seed, gaps, device, cut), n)
         kept = Statics(self._saved.codec, statics_out)
         parts = kept.take_from(sample_parts(self._saved, n, given, seed, gaps, device, cut))
         return kept.beside(pd.concat(parts, ignore_index=True))
@@ -107,7 +116,14 @@ class Model:
             statics_out: As in `sample`. It gets estimates of the other attributes.
             device: As in `sample`.
             reading: As in `fit`.
+
+        Returns:
+            A DataFrame. For arrays, a dict of `x` and `err`, or of `x` as (rows, draws, ...).
         """
+        if isinstance(codec := self._saved.codec, ArrayCodec):
+            refuse(quantiles=quantiles, above=above, statics_out=statics_out, **reading)
+            arrays = open_arrays(codec, frame, risk, statics)
+            return joined(restore_parts(self._saved, arrays, draws, seed, device), len(arrays))
         table = frame_with_risks(frame, risk, **reading)
         known, kept = statics_frame(statics, reading), Statics(self._saved.codec, statics_out)
         each = denoise_parts(self._saved, table, draws, seed, device, known, quantiles, above)
@@ -245,9 +261,20 @@ class Model:
         the cut that `fit` was given, unless `cut` states another, or none by `{}`.
         """
         # Slow to import, and sampling has no use for them.
+        from riskdiff.evaluation.array_check import check_arrays
         from riskdiff.evaluation.diagnostics import check
         from riskdiff.evaluation.reports.check_page import write_check
 
+        if isinstance(own := self._saved.codec, ArrayCodec):
+            refuse(cut=cut, **reading)
+            arrays = open_arrays(own, frame, risk, statics)
+            if out is not None:
+                _check_folder(Path(out), "check")
+            with seeded(whole_number("seed", seed, 0), "check"):
+                verdict = check_arrays(own, self._saved.model.cpu(), self._saved.sampler, arrays)
+            if out is not None:
+                verdict.write(Path(out))
+            return verdict.summary()
         saved, table = self._saved, frame_with_risks(frame, risk, **reading)
         codec = _with_columns(saved.codec, statics_frame(statics, reading))
         if out is not None:
@@ -287,10 +314,12 @@ def sample_parts(
     gaps: bool = False,
     device: Device = None,
     cut: bool = False,
-) -> Iterator[pd.DataFrame]:
+) -> Iterator[Any]:
     """Return `Model.sample`'s rows in parts of bounded size."""
     n, model, codec = whole_number("n", n, 1), saved.model, saved.codec
     chunk = (model.cells_at_once or CELLS_AT_ONCE) // codec.layout.cells + 1
+    if isinstance(codec, ArrayCodec):
+        refuse(given=given, gaps=gaps, cut=cut)
     if given and not isinstance(given, Mapping):
         raise InputError('`given` must be a dict, such as {"sex": "F", "rings": (10, 15)}.')
     if given or gaps or cut or isinstance(codec, ColumnCodec):
@@ -338,6 +367,16 @@ def denoise_parts(
     return _seeded_parts(parts, seed, "denoise", _moved(saved, device))
 
 
+def restore_parts(
+    saved: store.Saved, arrays: Arrays, draws: int | None, seed: int, device: Device = None
+) -> Iterator[Any]:
+    """The same for arrays."""
+    codec: Any = saved.codec
+    draws = None if draws is None else whole_number("draws", draws, 1)
+    parts = restored_parts(saved.model, saved.sampler, codec, arrays, draws)
+    return _seeded_parts(parts, seed, "denoise", _moved(saved, device))
+
+
 def _check_folder(out: Path, use: str) -> None:
     if (out / store.MANIFEST).exists() or out.is_file():
         raise InputError(f"{out} is a model or a file. Name another folder for the {use}.")
@@ -345,6 +384,8 @@ def _check_folder(out: Path, use: str) -> None:
 
 
 def _with_columns(codec: Codec, statics: pd.DataFrame | None = None) -> ColumnCodec:
+    if isinstance(codec, ArrayCodec):
+        raise InputError("This needs columns. A model of arrays can sample, denoise and check.")
     if not isinstance(codec, ColumnCodec):
         raise InputError(f"A {type(codec).__name__} has no columns to give or to denoise.")
     return codec if statics is None else codec.with_statics(statics)
@@ -357,9 +398,7 @@ def _moved(saved: store.Saved, device: Device) -> torch.device:
     return chosen
 
 
-def _seeded_parts(
-    parts: Iterator[pd.DataFrame], seed: int, use: str, device: torch.device
-) -> Iterator[pd.DataFrame]:
+def _seeded_parts(parts: Iterator[Any], seed: int, use: str, device: torch.device) -> Iterator[Any]:
     """Make each part on a random stream of its own, and leave the caller's alone between them."""
     seed = whole_number("seed", seed, 0)
     for number in count():

@@ -9,7 +9,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
-from torch import Tensor
 
 from riskdiff.data.datamodule import Splits
 from riskdiff.errors import DivergedError
@@ -37,12 +36,5 @@ def checkpoint_beside(folder: Path, cfg: DictConfig, splits: Splits) -> Iterator
 
 def _fingerprint(cfg: DictConfig, splits: Splits) -> str:
     options = [version("riskdiff"), OmegaConf.to_container(cfg), splits.codec.state()]
-    digest = hashlib.sha256(json.dumps(options, default=str).encode())
-
-    def add(field: Tensor) -> Tensor:
-        digest.update(field.numpy().tobytes())
-        return field
-
-    splits.train.map(add)
-    splits.validation.map(add)
-    return digest.hexdigest()[:DIGITS]
+    rows = [splits.train.digest(), splits.validation.digest()]
+    return hashlib.sha256(json.dumps([options, rows], default=str).encode()).hexdigest()[:DIGITS]

@@ -9,6 +9,7 @@ from riskdiff.imports import lasting_imports
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_model(parser)
     options.add_table(parser)
+    options.add_risk(parser)
     options.add_statics(parser)
     parser.add_argument(
         "--draws", type=int, metavar="K", help="write K complete copies, not means and deviations"
@@ -29,11 +30,23 @@ def run(args: Namespace) -> None:
         tails = [options.number("--quantiles", text) for text in listed], options.above(args)
 
         from riskdiff import store
-        from riskdiff.api.model import denoise_parts
+        from riskdiff.api.arguments import frame_with_risks
+        from riskdiff.api.array_arguments import open_arrays, refuse
+        from riskdiff.api.model import denoise_parts, restore_parts
         from riskdiff.api.static_tables import Statics
+        from riskdiff.arrays.array_codec import ArrayCodec
+        from riskdiff.arrays.array_writer import write_arrays
         from riskdiff.tables.writer import write_table
 
     saved = store.load(args.model, args.trust, args.config_dir)
+    if isinstance(saved.codec, ArrayCodec):
+        refuse(quantiles=args.quantiles, above=args.above, statics_out=args.statics_out)
+        arrays = open_arrays(saved.codec, frame, args.risk, statics)
+        restored = restore_parts(saved, arrays, args.draws, args.seed, args.device)
+        write_arrays(restored, len(arrays), args.out)
+        print(f"Wrote {len(arrays):,} arrays to {args.out}.")
+        return
+    frame = frame_with_risks(frame, None)
     parts = denoise_parts(saved, frame, args.draws, args.seed, args.device, statics, *tails)
     parts = Statics(saved.codec, args.statics_out).take_from(parts)
     also = f", and their attributes to {args.statics_out}" if args.statics_out else ""

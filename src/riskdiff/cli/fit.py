@@ -5,7 +5,7 @@ import warnings
 from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from riskdiff.cli import options
 from riskdiff.errors import InputError
@@ -19,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--noise", default="gaussian", help="gaussian (default), cauchy, laplace or student_t"
     )
+    options.add_risk(parser)
     parser.add_argument("--schema", type=Path, help="column kinds and risk columns, as YAML")
     parser.add_argument(
         "--series",
@@ -59,16 +60,28 @@ def run(args: Namespace) -> None:
     if not (args.out or args.dry_run):
         raise InputError("Name the folder to save the model as, with --out.")
     with lasting_imports():
-        from riskdiff.api.arguments import ErrorOptions, SeriesOptions, configure, data_arguments
-        from riskdiff.tables.reader import read_table, reading_in
+        from riskdiff.api.arguments import (
+            ErrorOptions,
+            SeriesOptions,
+            array_arguments,
+            configure,
+            data_arguments,
+            frame_with_risks,
+        )
+        from riskdiff.arrays.recognising import holds_arrays
+        from riskdiff.tables.reader import reading_in
 
         # Before the slowest imports, so that a mistake in an option or the file is reported soon.
         errors = {name: getattr(args, name) for name in ErrorOptions.__annotations__}
         shape: Any = {name: getattr(args, name) for name in SeriesOptions.__annotations__}
         basics = args.noise, args.seed, args.overrides, args.schema, args.series, args.hours
-        cfg = configure(*basics, shape, **errors)
-        frame = read_table(args.table, **reading_in(cfg.data) | reading_in(vars(args)))
-        tables = data_arguments(frame, args.statics, cast(Any, reading_in(vars(args))))
+        arrays, reading = holds_arrays(args.table), reading_in(vars(args))
+        cfg = configure(*basics, shape, arrays, **errors)
+        if arrays:
+            tables = array_arguments(cfg, args.table, args.risk, reading)
+        else:
+            frame = frame_with_risks(args.table, args.risk, **reading_in(cfg.data) | reading)
+            tables = data_arguments(frame, args.statics, reading)
 
         from riskdiff import store
         from riskdiff.api.fitting import learn, use_machine
@@ -81,7 +94,7 @@ def run(args: Namespace) -> None:
         store.check_destination(args.out)
     pieces = config.build(cfg, rejoin=True, **tables)
     data: Any = pieces.data
-    print(f"{args.table}: {len(frame):,} rows")
+    print(f"{args.table}:" if arrays else f"{args.table}: {len(frame):,} rows")
     _print_table(data.summary())
     if clock := getattr(data.splits.codec, "clock", None):
         step = "" if clock.unit == "month" else f"--step {clock.step:.10g} "  # It counts in days.

@@ -9,7 +9,10 @@ from riskdiff.errors import InputError
 
 def add_table(parser: ArgumentParser, optional: str = "") -> None:
     """`optional` is the help for a table that may be left out."""
-    formats = "text, Parquet, Excel, Stata, SPSS, SAS, FITS, VOTable or ECSV"
+    formats = (
+        "text, Parquet, Excel, Stata, SPSS, SAS, FITS, VOTable or ECSV; "
+        "or arrays as .npz, .npy, FITS or a folder of images"
+    )
     parser.add_argument(
         "table", type=Path, nargs="?" if optional else None, help=optional or formats
     )
@@ -34,7 +37,7 @@ def add_table(parser: ArgumentParser, optional: str = "") -> None:
 
 def add_model(
     parser: ArgumentParser,
-    out: str = "the file to write: .csv, .tsv, .parquet, .xlsx or .ecsv",
+    out: str = "the file to write: .csv, .tsv, .parquet, .xlsx or .ecsv; for arrays, .npz",
     statics: bool = True,
 ) -> None:
     parser.add_argument("model", type=Path, help="a folder saved by fit, or a run's model/")
@@ -71,6 +74,10 @@ def add_cut(parser: ArgumentParser) -> None:
         metavar="COLUMN=LOW:HIGH",
         help="rows are listed only if measured in this range, such as flux=1: (repeatable)",
     )
+
+
+def add_risk(parser: ArgumentParser) -> None:
+    parser.add_argument("--risk", type=float, help="the error of each cell, if arrays state none")
 
 
 def add_statics(parser: ArgumentParser) -> None:
@@ -115,11 +122,15 @@ def add_device(parser: ArgumentParser) -> None:
 
 def read_inputs(args: Namespace) -> tuple[Any, Any]:
     """Return the table, and the statics if there are any."""
-    from riskdiff.api.arguments import statics_frame
-    from riskdiff.tables.reader import read_table, reading_in
+    from riskdiff.api.arguments import frame_with_risks, statics_frame
+    from riskdiff.arrays.recognising import holds_arrays
+    from riskdiff.tables.reader import reading_in
 
+    if holds_arrays(args.table):  # They are read once the model has told their shape.
+        return args.table, args.statics
     reading: Any = reading_in(vars(args))
-    return read_table(args.table, **reading), statics_frame(args.statics, reading)
+    table = frame_with_risks(args.table, getattr(args, "risk", None), **reading)
+    return table, statics_frame(args.statics, reading)
 
 
 def check_out(args: Namespace, *inputs: Path | None) -> None:

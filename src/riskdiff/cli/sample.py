@@ -1,6 +1,7 @@
 """`riskdiff sample`: a saved model in, clean rows out."""
 
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 from riskdiff.cli import options
 from riskdiff.errors import InputError
@@ -42,9 +43,27 @@ def run(args: Namespace) -> None:
     saved = store.load(args.model, args.trust, args.config_dir)
     given = _conditions(args.given, set(map(str, getattr(saved.codec, "coders", ()))))
     parts = sample_parts(saved, args.n, given, args.seed, args.gaps, args.device, args.cut)
+    if saved.codec.layout.is_array:
+        _write_arrays(parts, saved.codec, args)
+        return
     parts = Statics(saved.codec, args.statics_out).take_from(parts)
     also = f", and their attributes to {args.statics_out}" if args.statics_out else ""
     print(f"Wrote {write_table(parts, args.out):,} rows to {args.out}{also}.")
+
+
+def _write_arrays(parts: Any, codec: Any, args: Namespace) -> None:
+    from riskdiff.api.array_arguments import refuse
+    from riskdiff.arrays.array_writer import write_arrays, write_images
+
+    refuse(statics_out=args.statics_out)
+    if args.out.suffix and not args.out.is_dir():
+        write_arrays(parts, args.n, args.out)
+        print(f"Wrote {args.n:,} arrays to {args.out}.")
+    else:
+        black, white = write_images(parts, args.n, args.out, codec)
+        print(
+            f"Wrote {args.n:,} images to {args.out}. Black is {black:.6g}, and white {white:.6g}."
+        )
 
 
 def _conditions(texts: list[str], columns: set[str]) -> dict[str, str]:

@@ -61,13 +61,13 @@ STEPPED: dict[str, Callable[..., Any]] = {
     # A hair keeps 0.3 / 0.1, or the hours in a span of days, from falling to the step below.
     "floor": lambda x: np.floor(x + 1e-7),
     "ceil": lambda x: np.ceil(x - 1e-7),
-    "round": lambda x, decimals=0: np.round(x, int(decimals)),
+    "round": lambda x, *decimals: np.round(x, int(sum(decimals))),
     "year": lambda time: 1970 + _ticks(time) // YEAR,
 }
 SMOOTH: dict[str, Callable[..., Any]] = {
     "floor": lambda x: x - 0.5,
     "ceil": lambda x: x + 0.5,
-    "round": lambda x, decimals=0: x,
+    "round": lambda x, *decimals: x,
     "year": lambda time: 1969.5 + _ticks(time) / YEAR,
 }
 """The line through each staircase, which has a slope to follow."""

@@ -45,7 +45,7 @@ class Missing(Corruption):
     """Unused. It lets one sweep set `corruption.noise` for every kind of corruption."""
 
     def __post_init__(self) -> None:
-        _require("share", self.share, 0, 1)
+        require("share", self.share, 0, 1)
 
     def __call__(self, clean: pd.DataFrame) -> pd.DataFrame:
         # Plain integers cannot be empty, and would turn into floats.
@@ -70,7 +70,7 @@ class AddedNoise(Corruption):
         return {"errors": self.errors, "noise": self.noise}
 
     def __post_init__(self) -> None:
-        _require("risk_factor", self.risk_factor, 0)
+        require("risk_factor", self.risk_factor, 0)
         if not isinstance(self.matched, bool):
             raise InputError(f"corruption.matched must be true or false, not {self.matched!r}.")
 
@@ -110,10 +110,10 @@ class CellNoise(AddedNoise):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require("share", self.share, 0, 1)
-        _require("level", self.level, 0)
-        _require("spread", self.spread, 0, 1)
-        _require("growth", self.growth, 0, 1)
+        require("share", self.share, 0, 1)
+        require("level", self.level, 0)
+        require("spread", self.spread, 0, 1)
+        require("growth", self.growth, 0, 1)
 
     def hits(self, rows: int, columns: int) -> np.ndarray:
         return _uniform(rows, columns) < self.share
@@ -144,9 +144,9 @@ class UnevenNoise(AddedNoise):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require("scale", self.scale, 0)
-        _require("positive_share", self.positive_share, 0, 1)
-        _require("share", self.share, 0, 1)
+        require("scale", self.scale, 0)
+        require("positive_share", self.positive_share, 0, 1)
+        require("share", self.share, 0, 1)
 
     def scales(self, numbers: pd.DataFrame) -> np.ndarray:
         chance = np.where((numbers > 0).all(axis=1), self.positive_share, self.share)
@@ -162,7 +162,7 @@ class LopsidedNoise(CellNoise):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require("ratio", self.ratio, 0.02, 50)
+        require("ratio", self.ratio, 0.02, 50)
 
     def draw(self, risks: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
         up, down = 2 * self.ratio / (1 + self.ratio), -2 / (1 + self.ratio)
@@ -182,7 +182,7 @@ class CorrelatedNoise(CellNoise):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require("correlation", self.correlation, -1, 1)
+        require("correlation", self.correlation, -1, 1)
         if not isinstance(self.noise, Gaussian):
             raise InputError("Correlated errors are Gaussian. Drop the `noise` option.")
 
@@ -204,7 +204,7 @@ class Repeats(CellNoise):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require("most", self.most, 2, 100)
+        require("most", self.most, 2, 100)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -224,7 +224,7 @@ class Threshold(CellNoise):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require("lost", self.lost, 0, 0.95)
+        require("lost", self.lost, 0, 0.95)
 
     def options_for(self, damaged: pd.DataFrame) -> dict[str, Any]:
         least = damaged.select_dtypes("number").iloc[:, :1].min()
@@ -247,7 +247,7 @@ class DetectionLimits(Corruption):
     noise: Noise | None = None
 
     def __post_init__(self) -> None:
-        _require("share", self.share, 0, 0.5)
+        require("share", self.share, 0, 0.5)
 
     def __call__(self, clean: pd.DataFrame) -> pd.DataFrame:
         damaged = clean.copy()
@@ -267,7 +267,7 @@ class Blunders(Corruption):
     noise: Noise | None = None
 
     def __post_init__(self) -> None:
-        _require("share", self.share, 0, 0.2)
+        require("share", self.share, 0, 0.2)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -291,7 +291,7 @@ class Selection(Corruption):
     noise: Noise | None = None
 
     def __post_init__(self) -> None:
-        _require("least", self.least, 0.001, 1)
+        require("least", self.least, 0.001, 1)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -316,7 +316,7 @@ def _uniform(rows: int, columns: int) -> np.ndarray:
     return torch.rand(rows, columns, dtype=torch.float64).numpy()
 
 
-def _require(option: str, value: object, low: float, high: float = math.inf) -> None:
+def require(option: str, value: object, low: float, high: float = math.inf) -> None:
     if not (isinstance(value, int | float) and math.isfinite(value) and low <= value <= high):
         span = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
         raise InputError(f"corruption.{option} must be a number {span}, not {value!r}.")

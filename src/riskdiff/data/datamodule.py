@@ -69,6 +69,9 @@ class RiskData(LightningDataModule, ABC):
     structured = False
     """Whether the codec also finds atoms and rules, for a method that models them."""
 
+    stays_on_host = False
+    """Whether only each batch goes to the device, since the rows may be a mapped file."""
+
     utility_target: Name | None = None
     """The column that the `utility` metric predicts, if any."""
 
@@ -79,9 +82,9 @@ class RiskData(LightningDataModule, ABC):
     outcome: Name | None = None
     """The attribute of a series that `outcome_auroc` predicts, if any."""
 
-    def __init__(self, batch_size: int = 512, seed: int = 0) -> None:
+    def __init__(self, batch_size: int | None = 512, seed: int = 0) -> None:
         super().__init__()
-        self.batch_size = batch_size
+        self.batch_size = batch_size or 512
         self.seed = seed
         self.served: Batch | None = None
         self.last_phase: Batch | None = None
@@ -208,6 +211,7 @@ class RandomBatches:
             if self.data.last_phase is not None:
                 batches = trainer.estimated_stepping_batches * trainer.accumulate_grad_batches
                 last_phase = (1 - LAST_PHASE) * batches
+        device = self.rows.x.device if self.data.stays_on_host else device
         generator = torch.Generator(device)
         while True:
             served = self.data.training_rows(self.drawn >= last_phase)
@@ -236,7 +240,7 @@ class Chunks:
     """Rows in their order and as they were observed. Lightning would take a list for loaders."""
 
     def __init__(self, rows: Batch, most: int | None = None) -> None:
-        size = min(max(CHUNK_CELLS // rows.x.shape[1], 128), 2048)
+        size = min(max(CHUNK_CELLS // rows.x.shape[1], 128), 2048, 2**20 // rows.x.shape[1] + 1)
         self.chunks = rows.chunks(size)[:most] if rows.rows else []
 
     def __len__(self) -> int:

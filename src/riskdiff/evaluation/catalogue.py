@@ -36,6 +36,9 @@ METRICS = {
         "Error of the damaged numbers' estimates, in standard deviations. Lower is better.", LOWER
     ),
     "restoration_coverage": Entry("Share of true values in their 90% intervals. 0.9 is best."),
+    "psnr": Entry(
+        "Peak signal-to-noise ratio of restored arrays, in dB. Higher is better.", HIGHER
+    ),
     "observed_wasserstein": Entry("Distance to measured readings. Lower is better.", LOWER),
     "shape_error": Entry("Mean error of the columns' distributions, in percent.", LOWER),
     "trend_error": Entry("Mean error of the pairs' joint distributions, in percent.", LOWER),

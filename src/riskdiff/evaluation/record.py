@@ -42,3 +42,8 @@ def run_folders(folder: Path) -> list[Path]:
     return [
         run for run in found if not any(p.startswith(".") for p in run.relative_to(folder).parts)
     ]
+
+
+def samples_file(folder: Path) -> Path:
+    arrays = folder / "samples.npz"
+    return arrays if arrays.exists() else folder / "samples.csv"

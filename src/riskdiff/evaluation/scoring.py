@@ -3,17 +3,19 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
 from torch import Tensor
 from torchmetrics import Metric
 
+from riskdiff.arrays.array_writer import write_arrays
 from riskdiff.codec import Codec
 from riskdiff.data.datamodule import RiskData, Tables
 from riskdiff.diffusion.samplers import Sampler
 from riskdiff.errors import DivergedError
-from riskdiff.evaluation import metrics
+from riskdiff.evaluation import array_scoring, metrics
 from riskdiff.evaluation.catalogue import VAL_SCORE
 from riskdiff.evaluation.metrics.columns import column_metrics
 from riskdiff.evaluation.metrics.dynamics import series_metrics
@@ -23,6 +25,7 @@ from riskdiff.evaluation.metrics.space import Space
 from riskdiff.evaluation.metrics.two_sample import named_scores
 from riskdiff.evaluation.reports import figures
 from riskdiff.evaluation.reports.series_figures import record_scores, series_figures
+from riskdiff.evaluation.reports.style import save
 from riskdiff.files import atomic
 from riskdiff.methods.method import Method
 from riskdiff.models import GenerativeModel
@@ -47,7 +50,7 @@ def evaluate(
     codec: Codec | None = None,
     own: Mapping[str, Metric] | None = None,
 ) -> dict[str, float]:
-    """Write samples.csv, prd.csv, projection.csv and figures/, and return the metrics.
+    """Write the samples, prd.csv, projection.csv and figures/, and return the metrics.
 
     Call it from one process. `floor_<metric>` is what real rows score in place of the samples.
     `codec` is the model's, if it was saved with one. The metrics in `own` join the built-in ones.
@@ -61,10 +64,14 @@ def evaluate(
                 "a lower learning rate."
             )
         generated = decode(x)
-        with atomic(folder / "samples.csv") as file:
-            generated.to_csv(file, index=False)
-
-        scores = data.extra_metrics(generated)
+        scores, own = data.extra_metrics(generated), own or {}
+        if codec.layout.is_array:
+            write_arrays([generated], len(x), folder / "samples.npz")
+            scores |= _of_arrays(method, data, sampler, x, folder, own)
+            own = {name: each for name, each in own.items() if not array_scoring.takes_images(each)}
+        else:
+            with atomic(folder / "samples.csv") as file:
+                generated.to_csv(file, index=False)
         valid = codec.encode(generated).x
         if data.splits.validation.rows:
             scores[VAL_SCORE] = predictive_score(valid, data.splits.validation, codec, method.noise)
@@ -76,7 +83,7 @@ def evaluate(
             return scores
         tables = data.complete_tables(MAX_ROWS)
         real = Tables(*(comparable(table, codec) for table in tables))
-        compared = _compare(comparable(generated, codec), real, data, folder, own or {})
+        compared = _compare(comparable(generated, codec), real, data, folder, own)
         scores = compared | scores | data.facts
         if data.splits.clean_train is not None:
             floors = data.extra_metrics(tables.clean_train)
@@ -87,6 +94,16 @@ def evaluate(
             scores |= record_scores(valid, measured, data.splits.train, data.splits.reference, data)
             series_figures(valid, data, folder / "figures", measured)
     return scores
+
+
+def _of_arrays(
+    method: Any, data: RiskData, sampler: Sampler, x: Tensor, folder: Path, own: Mapping[str, Any]
+) -> dict[str, float]:
+    scores, figure = array_scoring.restoration_and_figure(method, data.splits, sampler, x)
+    if not data.private:
+        save(figure, folder / "figures" / "arrays.png")
+    of_images = {name: each for name, each in own.items() if array_scoring.takes_images(each)}
+    return scores | array_scoring.image_scores(of_images, x, data.splits)
 
 
 def with_own_gaps(method: GenerativeModel | Method, n: int) -> Batch | None:
@@ -109,8 +126,9 @@ def _compare(
     rows = min(len(made), len(clean))
     scores, curve = _distances(made[:rows], reference, own)
     floors, floor_curve = _distances(clean[:rows], reference, own)
-    scores |= column_metrics(generated[:rows], real.reference, data.utility_target)
-    floors |= column_metrics(real.clean_train[:rows], real.reference, data.utility_target)
+    if has_columns := not data.splits.codec.layout.is_array:
+        scores |= column_metrics(generated[:rows], real.reference, data.utility_target)
+        floors |= column_metrics(real.clean_train[:rows], real.reference, data.utility_target)
 
     nearness = metrics.NearTrain(clean)
     scores["near_train"] = nearness.between(made, reference)
@@ -129,7 +147,9 @@ def _compare(
         points = figures.project(sets, space)
         _write(points, folder / "projection.csv")
         figures.samples_figure(points, pictures / "samples.png")
-        if not len(data.step_times):  # A series' cells are drawn by variable instead.
+        if has_columns and not len(
+            data.step_times
+        ):  # A series' cells are drawn by variable instead.
             figures.marginals_figure(generated, real.reference, pictures / "marginals.png")
     return scores | {f"floor_{name}": value for name, value in floors.items()}
 

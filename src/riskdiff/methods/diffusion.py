@@ -15,6 +15,7 @@ from riskdiff.models import GenerativeModel, ScoreModel
 from riskdiff.networks import Backbone
 from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.noise import Noise
+from riskdiff.observation.operators import operator_of
 
 V_FLOOR = 0.7
 """The loss weighs a cell less once v(r, t) is under this share of v(0, t)."""
@@ -86,6 +87,8 @@ class Diffusion(Trained):
 
     def validation_loss(self, rows: Batch) -> Tensor | None:
         """The same measure for every score, whatever loss it was trained by."""
+        if operator_of(rows):
+            return None
         if vars(self.model).keys() & {"solve", "draw", "sample"}:
             return super().validation_loss(rows)  # its score may be of more than a row
         return denoising_loss(self.row_score(), self.sde, self.clipped(rows), self.noise)
@@ -120,6 +123,11 @@ class Diffusion(Trained):
 
 class Standard(Diffusion):
     """An ordinary diffusion model, which takes every value for exact."""
+
+
+def log_normal_levels(x: Tensor) -> Tensor:
+    """Draw a noise level for each row as Karras et al. (2022) do, for data of unit scale."""
+    return (1.3 * torch.randn_like(x[:, :1]) - 0.5).exp()
 
 
 def trusted_range(rows: Batch) -> Bounds:

@@ -11,6 +11,7 @@ from riskdiff.errors import InputError
 from riskdiff.mixtures.bayesian.sampler import PopulationSampler, suits
 from riskdiff.models import GenerativeModel
 from riskdiff.observation import Batch
+from riskdiff.observation.batch import Layout
 from riskdiff.progress import hidden, tracked
 
 log = logging.getLogger(__name__)
@@ -18,10 +19,12 @@ log = logging.getLogger(__name__)
 MOST_CHAINS = 100
 
 
-def ensemble_size(members: int | None) -> int:
+def ensemble_size(members: int | None, layout: Layout) -> int:
     """One fit is the model itself, and no ensemble."""
     if members is not None and not (isinstance(members, int) and 1 <= members <= MOST_CHAINS):
         raise InputError(f"`ensemble` must be from 1 to {MOST_CHAINS}, not {members!r}.")
+    if layout.is_array and members not in (None, 1):
+        raise InputError("--ensemble does not apply to arrays.")
     return 0 if members in (None, 1) else int(members or 0)
 
 

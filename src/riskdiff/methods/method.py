@@ -51,6 +51,9 @@ class Method(LightningModule, ABC):
     sees_kinds = False
     """Whether it takes limits, weights and the like, or only each cell's nearest Gaussian."""
 
+    sees_operators = False
+    """Whether it takes what a blur or a matrix measured, or only a guess at the clean array."""
+
     learnt_score, score, score_given, denoise = OfModel(), OfModel(), OfModel(), OfModel()
     solve, draw, draw_given, sample, sample_given = (OfModel() for _ in range(5))
 

@@ -3,6 +3,8 @@
 import warnings
 from typing import Any
 
+from torch import Tensor
+
 from riskdiff.errors import InputError
 from riskdiff.methods.diffusion import Diffusion
 from riskdiff.methods.ensemble_fit import ensemble_size
@@ -10,24 +12,35 @@ from riskdiff.methods.old_checkpoints import into_stages, keep_lstms
 from riskdiff.methods.stage import Stage
 from riskdiff.methods.staged import Staged
 from riskdiff.methods.stages.amortised_stage import AmortisedStage
+from riskdiff.methods.stages.array_stages import CompletedStage, MeasuredStage
 from riskdiff.methods.stages.continuous_stage import ContinuousStage
 from riskdiff.methods.stages.discrete_stage import DiscreteStage, GapStage, RefitStage
 from riskdiff.methods.stages.draws import Draws
 from riskdiff.methods.stages.ensemble import EnsembleStage
 from riskdiff.methods.stages.mixture_stage import MixtureStage
 from riskdiff.methods.stages.records import RecordStage
-from riskdiff.models import AmortisedModel, AutoregressiveModel, Cascade, GenerativeModel
+from riskdiff.methods.xd import XD
+from riskdiff.models import (
+    AmortisedModel,
+    AutoregressiveModel,
+    Cascade,
+    GenerativeModel,
+    MixtureModel,
+    Restorer,
+)
+from riskdiff.observation.batch import NARROW, Batch
 
 
 class Posterior(Staged, Diffusion):
     """Simple parts learn from the rows as observed, and complete them. Networks learn from those.
 
     The layout decides the model. One with tokens gets the cascade or, if it runs over time, the
-    model of records. Any other gets one network for the whole row.
+    model of records. Arrays get the restorer, unless they are so narrow that a mixture is all they
+    need. Any other gets one network for the whole row.
     """
 
-    sees_gaps = sees_kinds = True
-    model: Cascade | AutoregressiveModel | AmortisedModel  # type: ignore[assignment]
+    sees_gaps = sees_kinds = sees_operators = True
+    model: Cascade | AutoregressiveModel | AmortisedModel | Restorer | MixtureModel  # type: ignore[assignment]
     inputs = 3
 
     def __init__(
@@ -60,9 +73,13 @@ class Posterior(Staged, Diffusion):
         self.cascade, self.discrete_width = cascade, discrete_width
         self.guess_weight, self.evidence_share = guess_weight, evidence_share
         super().__init__(*args, **kwargs)
-        self.ensemble = ensemble_size(ensemble)
+        self.ensemble = ensemble_size(ensemble, self.layout)
 
     def make_model(self, inputs: int = 3, outputs: int = 1, **parts: Any) -> GenerativeModel:
+        if self.layout.is_array and self.layout.cells <= NARROW:
+            return MixtureModel(self.layout, self.sde, self.noise)
+        if self.layout.is_array:
+            return Restorer(**parts)
         if not self.layout.tokens or self.cascade is False:
             return AmortisedModel(**parts, inputs=inputs, outputs=outputs, **self.mixture_sizes)
         if self.layout.is_series:
@@ -71,6 +88,10 @@ class Posterior(Staged, Diffusion):
 
     def make_stages(self) -> list[Stage]:
         model, weights = self.model, (self.guess_weight, self.evidence_share)
+        if isinstance(model, MixtureModel):
+            return []
+        if isinstance(model, Restorer):
+            return [MeasuredStage(model), CompletedStage(model, self.guess_weight)]
         last = [EnsembleStage(model, self.ensemble)] if self.ensemble else []
         if isinstance(model, AutoregressiveModel):
             return [RecordStage(model), *last]
@@ -86,6 +107,16 @@ class Posterior(Staged, Diffusion):
         if model.continuous:
             stages.append(ContinuousStage(draws, model, *weights))
         return [*stages, *last]
+
+    def prepare(self, rows: Batch) -> Batch:
+        if isinstance(self.model, MixtureModel):
+            deconvolution = XD(self.layout, self.sde, self.noise, self.mixture_sizes["components"])
+            deconvolution.model, deconvolution.budget = self.model, self.budget
+            deconvolution.prepare(rows)
+        return super().prepare(rows)
+
+    def validation_loss(self, rows: Batch) -> Tensor | None:
+        return super().validation_loss(rows) if self.stages else None
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         keep_lstms(self, checkpoint)

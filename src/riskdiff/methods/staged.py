@@ -96,7 +96,7 @@ class Staged(Trained):
 
     def configure_callbacks(self) -> list[Callback]:
         ema = EMA(self.optim.ema)
-        return [ema, Schedule(self, ema)]
+        return [ema, Schedule(self, ema)] if self.stages else []
 
     def afford(self, steps: int, share: float) -> int:
         """Return as many of the stage's steps as fit in its share of the time that is left."""

@@ -3,7 +3,7 @@
 import torch
 
 from riskdiff.diffusion.sde import SDE
-from riskdiff.errors import InputError
+from riskdiff.errors import InputError, NotApplicableError
 from riskdiff.methods.ensemble_fit import EnsembleFit, ensemble_size
 from riskdiff.methods.method import Method
 from riskdiff.mixtures import deconvolution, gibbs, marginal, precision, selection
@@ -13,6 +13,7 @@ from riskdiff.models import MixtureModel
 from riskdiff.observation.batch import Batch, Layout
 from riskdiff.observation.kinds import cut_of
 from riskdiff.observation.noise import Noise
+from riskdiff.observation.operators import operator_of
 from riskdiff.progress import tracked
 
 HELD_OUT = 0.15
@@ -22,6 +23,7 @@ MOST_ROWS = 20_000
 MOMENTUM = 0.85
 """EM crawls along the directions that noise or limits hide, and this speeds it several times."""
 
+MOST_ARRAY_CELLS = 256
 MOST_WORK = 2e9
 """Unless `max_components` is given, components × rows × cells³ stays under this."""
 
@@ -29,7 +31,7 @@ MOST_WORK = 2e9
 class XD(Method):
     """Extreme deconvolution. Components are doubled for as long as held-out rows grow likelier."""
 
-    sees_gaps = sees_kinds = True
+    sees_gaps = sees_kinds = sees_operators = True
     model: MixtureModel
 
     def __init__(
@@ -44,18 +46,24 @@ class XD(Method):
         super().__init__(layout, sde, noise)
         if iterations < 1 or (max_components is not None and max_components < 1):
             raise InputError("method.max_components and method.iterations must be at least 1.")
+        if layout.is_array and layout.cells > MOST_ARRAY_CELLS:
+            raise NotApplicableError(
+                f"method=xd costs the cube of an array's cells, and takes {MOST_ARRAY_CELLS} at "
+                f"most. These have {layout.cells:,}: use method=posterior."
+            )
         self.max_components = max_components
         self.iterations = iterations
-        self.ensemble = ensemble_size(ensemble)
+        self.ensemble = ensemble_size(ensemble, layout)
         self.hold(MixtureModel(layout, sde, noise))
 
     def prepare(self, rows: Batch) -> Batch:
         used = rows.take(torch.randperm(rows.rows)[:MOST_ROWS]).to(torch.float64)
         best = self._em(GaussianMixture.standard(self.layout.cells), used, self.iterations)
-        estimates = deconvolution.posterior_mean(best, self.model.gaussian_view(best, used))
-        telling = precision.telling_cells(used, estimates, self.layout.dependent_risks)
-        self.model.attend_to(telling, precision.quantiles(used)[telling])
-        if len(telling):
+        if not operator_of(rows):
+            estimates = deconvolution.posterior_mean(best, self.model.gaussian_view(best, used))
+            telling = precision.telling_cells(used, estimates, self.layout.dependent_risks)
+            self.model.attend_to(telling, precision.quantiles(used)[telling])
+        if len(self.model.telling):
             used = self.model.with_scores(used)
             best = self._em(GaussianMixture.standard(used.x.shape[1]), used, self.iterations)
         self.model.keep(self._em(self._grown(best, used), used, self.iterations // 2))
@@ -76,7 +84,8 @@ class XD(Method):
             return best
         held_out, train = rows.take(slice(count)), rows.take(slice(count, None))
         best = self._em(best, train, self.iterations // 4)
-        own = torch.arange(rows.x.shape[1]) < self.layout.cells
+        cells = best.means.shape[1]
+        own = torch.arange(cells) < self.layout.cells
 
         def given_errors(mixture: GaussianMixture) -> torch.Tensor:
             """A component that only fits the errors' own distribution is no gain."""
@@ -86,7 +95,7 @@ class XD(Method):
             )
 
         scores = given_errors(best)
-        most = self.max_components or min(32, max(2, MOST_WORK / rows.rows / rows.x.shape[1] ** 3))
+        most = self.max_components or min(32, max(2, MOST_WORK / rows.rows / cells**3))
         took = 0.0
         # Twice the components take twice the time, and the last fit half of that again.
         while 2 * len(best.weights) <= most and self.budget.allows(3 * took):
@@ -119,7 +128,7 @@ class XD(Method):
 
     def _log_likelihoods(self, mixture: GaussianMixture, rows: Batch) -> torch.Tensor:
         """Return each row's, times its weight."""
-        if rows.kinds:
+        if rows.kinds and not operator_of(rows):
             parts = [
                 (FactorAnalysers.of(mixture, p.rows), p)
                 for p in rows.chunks(gibbs.rows_at_once(mixture))

@@ -1,7 +1,8 @@
 """Extreme deconvolution (Bovy, Hogg and Roweis, 2011), in float64.
 
 Under component k a row is N(μ, T) with T = V + the errors' covariance, as a rule diag(r²).
-A gap has a zero row and column in T⁻¹.
+A gap has a zero row and column in T⁻¹. A row that is seen through a matrix A is N(A·μ, T) with
+T = A·V·Aᵀ + diag(r²), and Aᵀ·T⁻¹ carries its residual back to the cells.
 """
 
 import math
@@ -13,9 +14,13 @@ from torch import Tensor
 from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.observation.batch import Batch
 from riskdiff.observation.kinds import split_errors
+from riskdiff.observation.operators import operator_of
 
 RIDGE = 1e-3
 """Their regulariser w, which keeps a component of few or identical rows from collapsing."""
+
+LEAST_RISK = 1e-4
+"""Of a projection, so that T can be inverted where two exact ones are the same."""
 
 ENTRIES_AT_ONCE = 2**18
 """Rows are taken in chunks whose T fit the CPU's cache."""
@@ -26,9 +31,11 @@ class Fit(NamedTuple):
 
     log_joint: Tensor
     precision: Tensor
-    """T⁻¹"""
+    """Aᵀ·T⁻¹·A"""
     pull: Tensor
-    """T⁻¹(x̃₀ − μ), so that the posterior mean is μ + V·pull."""
+    """Aᵀ·T⁻¹·(x̃₀ − A·μ), so that the posterior mean is μ + V·pull."""
+    gain: Tensor
+    """Aᵀ·T⁻¹"""
 
 
 def em_step(mixture: GaussianMixture, rows: Batch) -> GaussianMixture:
@@ -38,7 +45,7 @@ def em_step(mixture: GaussianMixture, rows: Batch) -> GaussianMixture:
     second = torch.zeros_like(covariances)
     unit = 1 if rows.weight is None else rows.weight.mean()
     for chunk in _chunks(mixture, rows):
-        log_joint, precision, pull = _expect(mixture, chunk)
+        log_joint, precision, pull, _ = _expect(mixture, chunk)
         share = log_joint.softmax(dim=0) * (1 if chunk.weight is None else chunk.weight / unit)
         weighted = share[..., None] * pull
         count += share.sum(dim=1)
@@ -80,7 +87,7 @@ def posterior_mean(mixture: GaussianMixture, rows: Batch) -> Tensor:
     """Return E[x₀ | x̃₀, r]."""
     means = []
     for chunk in _chunks(mixture, rows):
-        log_joint, _, pull = _expect(mixture, chunk)
+        log_joint, _, pull, _ = _expect(mixture, chunk)
         each = mixture.means[:, None] + pull @ mixture.covariances
         means.append((log_joint.softmax(dim=0)[..., None] * each).sum(dim=0))
     return torch.cat(means)
@@ -90,14 +97,16 @@ def draw_clean(mixture: GaussianMixture, rows: Batch) -> Tensor:
     """Draw from each row's posterior, by moving a draw from the prior (Matheron's rule)."""
     roots, drawn = torch.linalg.cholesky(mixture.covariances), []
     for chunk in _chunks(mixture, rows):
-        log_joint, precision, _ = _expect(mixture, chunk)
+        log_joint, _, _, gain = _expect(mixture, chunk)
         k = torch.multinomial(log_joint.softmax(dim=0).T, 1)[:, 0]
-        prior = mixture.means[k] + (roots[k] @ torch.randn_like(chunk.x)[..., None])[..., 0]
+        prior = mixture.means[k] + (roots[k] @ torch.randn_like(roots[k, :, :1]))[..., 0]
+        chunk, matrix = _projection(chunk)
+        measured = prior if matrix is None else (matrix @ prior[..., None])[..., 0]
         risk, shared = split_errors(chunk)
-        noise = risk.nan_to_num(posinf=0) * torch.randn_like(prior)
+        noise = risk.nan_to_num(posinf=0) * torch.randn_like(measured)
         if shared is not None:
             noise += (shared * torch.randn_like(shared[:, :1])).sum(dim=2)
-        pull = precision[k, torch.arange(chunk.rows)] @ (chunk.x - prior - noise)[..., None]
+        pull = gain[k, torch.arange(chunk.rows)] @ (chunk.x - measured - noise)[..., None]
         drawn.append(prior + (mixture.covariances[k] @ pull)[..., 0])
     return torch.cat(drawn)
 
@@ -115,21 +124,43 @@ def _chunks(mixture: GaussianMixture, rows: Batch) -> list[Batch]:
     return rows.chunks(max(32, ENTRIES_AT_ONCE // mixture.covariances.numel()))
 
 
+def _projection(rows: Batch) -> tuple[Batch, Tensor | None]:
+    """Return the rows and their matrices, with no more measurements than a row has cells."""
+    if not (operator := operator_of(rows)):
+        return rows, None
+    matrix, risk = operator.matrices(rows.x), rows.risk.clamp(min=LEAST_RISK)
+    if matrix.shape[1] <= matrix.shape[2]:
+        return Batch(rows.x, risk), matrix
+    basis, matrix = torch.linalg.qr(matrix / risk[..., None])
+    x = ((rows.x / risk)[:, None] @ basis)[:, 0]
+    return Batch(x, torch.ones_like(x)), matrix
+
+
 def _expect(mixture: GaussianMixture, rows: Batch) -> Fit:
     # The rows go last here, so that each operation runs along them.
+    (rows, matrix), means = _projection(rows), mixture.means[..., None]
+    covariances = mixture.covariances[..., None]
+    if matrix is not None:
+        means = torch.einsum("nli,ki->kln", matrix, mixture.means)
+        covariances = torch.einsum("nli,nmj,kij->klmn", matrix, matrix, mixture.covariances)
     risk, shared = split_errors(rows)
     seen, variance = (~rows.gaps).T.to(rows.x).contiguous(), risk.square().nan_to_num(posinf=1)
     both_seen = seen[:, None] * seen
-    total = mixture.covariances[..., None] * both_seen
+    total = covariances * both_seen
     total.diagonal(dim1=1, dim2=2).add_(variance)
     if shared is not None:
         total += (shared @ shared.mT).movedim(0, 2)
     inverse, log_determinant = _invert(total)
     precision = inverse.mul_(both_seen)
-    offset = rows.x.T.contiguous() - mixture.means[..., None]
+    offset = rows.x.T.contiguous() - means
     pull = (precision * offset[:, None]).sum(dim=2)
     energy = (offset * pull).sum(dim=1) + log_determinant + math.log(2 * math.pi) * seen.sum(dim=0)
-    return Fit(mixture.weights.log()[:, None] - energy / 2, precision.movedim(3, 1), pull.mT)
+    log_joint, precision = mixture.weights.log()[:, None] - energy / 2, precision.movedim(3, 1)
+    if matrix is None:
+        return Fit(log_joint, precision, pull.mT, precision)
+    gain = torch.einsum("nli,knlm->knim", matrix, precision)
+    pull = torch.einsum("nli,kln->kni", matrix, pull)
+    return Fit(log_joint, torch.einsum("knim,nmj->knij", gain, matrix), pull, gain)
 
 
 def _invert(matrices: Tensor) -> tuple[Tensor, Tensor]:

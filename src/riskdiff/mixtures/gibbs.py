@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from riskdiff.errors import InputError
+from riskdiff.errors import InputError, NotApplicableError
 from riskdiff.mixtures.factors import FactorAnalysers, Latent
 from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.observation.batch import Batch
@@ -18,6 +18,7 @@ from riskdiff.observation.evidence import Observation
 from riskdiff.observation.kinds import Correlated, Cut, split_errors
 from riskdiff.observation.likelihood import Likelihood
 from riskdiff.observation.noise import Gaussian, Noise
+from riskdiff.observation.operators import Linear, operator_of
 
 SWEEPS = 8
 MOST_IN_TURN = 16
@@ -37,7 +38,10 @@ class State(NamedTuple):
 
 
 def is_gaussian(rows: Batch, noise: Noise) -> bool:
-    return isinstance(noise, Gaussian) and all(isinstance(k, Correlated | Cut) for k in rows.kinds)
+    if operator_of(rows) and not isinstance(noise, Gaussian):
+        raise NotApplicableError("Under an operator, a mixture takes only Gaussian noise.")
+    plain = all(isinstance(kind, Correlated | Cut | Linear) for kind in rows.kinds)
+    return plain and isinstance(noise, Gaussian)
 
 
 def first_guess(rows: Batch, noise: Noise) -> Tensor:

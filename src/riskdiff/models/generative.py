@@ -16,12 +16,15 @@ from riskdiff.mixtures.variational import VariationalMixture, mixture_sizes
 from riskdiff.models.uncertainty import Members, MixtureDraws, Tilts
 from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.noise import Noise
+from riskdiff.observation.operators import operator_of
 from riskdiff.progress import in_parts
 
 GPU_CELLS = 2**18
 """A GPU is bound by its kernel launches, so it takes more rows at once."""
 UNSEEN = -9.0
 """The log-probability of a level or a value that a model never gives."""
+ARRAY_CELLS = 2**16
+"""Of the arrays that a CPU samples together."""
 MIMICKED_ROWS, MIMICKED_CELLS, MIMICKING_STEPS = 10_000, 500_000, 600
 
 
@@ -61,6 +64,8 @@ class GenerativeModel(nn.Module):
         self.layout = layout
         self.sde = sde
         self.noise = noise
+        if layout.is_array:
+            self.rows_at_once = min(self.rows_at_once, ARRAY_CELLS // layout.cells + 1)
         self.sizes: dict[str, Any] = {}
         """The arguments that were left to a default rule, as the rule settled them."""
         self.members = nn.ModuleList()
@@ -121,7 +126,21 @@ class GenerativeModel(nn.Module):
             return self._gather([self.mixture_draws.predictive_given(evidence, bounds).cpu()])
         chunks = [chunk.to(self.device) for chunk in evidence.chunks(self._chunk) if chunk.rows]
         drawn = self._gather([self.draw_given(sampler, chunk, bounds).cpu() for chunk in chunks])
+        if operator_of(evidence):
+            return drawn
         return torch.where(evidence.risk.cpu() == 0, evidence.x.cpu(), drawn)
+
+    def moments(self, sampler: Sampler, evidence: Batch) -> Batch:
+        """Return each cell's posterior mean and standard deviation."""
+        draws = max(16, 512 // self.layout.cells)
+        drawn = self.sample_given(sampler, evidence.repeat(draws)).to(self.device)
+        spread, mean = torch.std_mean(drawn.view(draws, evidence.rows, -1), dim=0)
+        return Batch(mean, spread)
+
+    def as_gaussian(self, rows: Batch) -> Batch:
+        """Any other noise counts as the Gaussian that it stands in for."""
+        risk = self.noise.psi(rows.risk.nan_to_num(posinf=0)).sqrt()
+        return rows.with_cells(rows.x, risk.masked_fill(rows.gaps, torch.inf))
 
     def marginals(self, evidence: Batch) -> Iterator[Marginal]:
         """Yield the posteriors that the model knows without drawing."""

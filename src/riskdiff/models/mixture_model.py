@@ -16,6 +16,7 @@ from riskdiff.models.generative import GenerativeModel
 from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.kinds import stated_noise
 from riskdiff.observation.noise import Noise
+from riskdiff.observation.operators import operator_of
 
 
 class MixtureModel(GenerativeModel):
@@ -65,6 +66,9 @@ class MixtureModel(GenerativeModel):
     def draw_given(self, sampler: Sampler, evidence: Batch, bounds: Bounds | None) -> Tensor:
         if bounds is not None:
             return super().draw_given(sampler, evidence, bounds)
+        if operator_of(evidence):
+            seen = self.gaussian_view(self.mixture, evidence.to(torch.float64))
+            return deconvolution.draw_clean(self.mixture, seen)
         rows, cells = self.with_scores(evidence), self.layout.cells
         # A row with no noisy cell may be a condition, which says nothing of errors.
         scores = torch.arange(rows.x.shape[1], device=self.device) >= cells

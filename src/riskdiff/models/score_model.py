@@ -12,6 +12,7 @@ from riskdiff.models.generative import GenerativeModel
 from riskdiff.networks import Backbone
 from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.noise import Noise
+from riskdiff.observation.operators import operator_of
 
 REACH = 4.0
 """How far from a measurement its true value may lie, in units of its risk."""
@@ -50,7 +51,13 @@ class ScoreModel(GenerativeModel):
         return bounded(self.learnt_score(), self.sde, Bounds(self.low, self.high))
 
     def score_given(self, evidence: Batch) -> Score:
-        score, risk = self.learnt_score(), self.noise.psi(evidence.risk).sqrt()
+        return self.conditioned(self.learnt_score(), evidence)
+
+    def conditioned(self, score: Score, evidence: Batch) -> Score:
+        risk = self.noise.psi(evidence.risk).sqrt()
+        if operator := operator_of(evidence):
+            guide = reconstruction(score, self.sde, evidence.x, risk, operator.measure)
+            return bounded(guided(score, guide), self.sde, Bounds(self.low, self.high))
         conditional = guided(score, reconstruction(score, self.sde, evidence.x, risk))
         exact = evidence.risk == 0
         edges = (torch.where(exact, evidence.x, edge) for edge in self.bounds_given(evidence))

@@ -4,5 +4,6 @@ from riskdiff.networks.backbone import Backbone
 from riskdiff.networks.mlp import MLP
 from riskdiff.networks.temporal import Temporal
 from riskdiff.networks.transformer import Transformer
+from riskdiff.networks.unet import UNet
 
-__all__ = ["MLP", "Backbone", "Temporal", "Transformer"]
+__all__ = ["MLP", "Backbone", "Temporal", "Transformer", "UNet"]

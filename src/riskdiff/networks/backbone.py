@@ -1,11 +1,14 @@
 """What the backbones share."""
 
 from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from riskdiff.errors import InputError
+
+Layer = TypeVar("Layer", bound=nn.Module)
 
 NATIVE_BFLOAT16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
 
@@ -66,8 +69,8 @@ def full_precision(like: Tensor) -> AbstractContextManager[object]:
     return torch.autocast(like.device.type, enabled=False)
 
 
-def zeroed(layer: nn.Linear) -> nn.Linear:
+def zeroed(layer: Layer) -> Layer:
     """Start a layer at zero, so that an untrained network changes nothing."""
-    nn.init.zeros_(layer.weight)
-    nn.init.zeros_(layer.bias)
+    for weight in layer.parameters():
+        nn.init.zeros_(weight)
     return layer

@@ -1,5 +1,6 @@
 """Rows as the models see them."""
 
+import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from riskdiff.observation.evidence import Kind
 
 USUAL_AXES = {1: ("cell",), 2: ("variable", "time"), 3: ("channel", "height", "width")}
+NARROW = 16
+"""An array of at most so many cells is a short list of numbers, and no picture."""
 
 
 class Rows(ABC):
@@ -67,6 +70,17 @@ class Rows(ABC):
     def repeat(self, times: int) -> "Batch":
         """Stack whole copies, so that `view(times, rows, cells)` separates them again."""
         return self.map(lambda field: field.repeat(times, *[1] * (field.ndim - 1)))
+
+    def digest(self) -> str:
+        """Hash every tensor, without loading one that is mapped or spreading one that is shared."""
+        content = hashlib.sha256()
+
+        def add(field: Tensor) -> Tensor:
+            content.update((field if field.stride(0) else field[:1]).contiguous().numpy().data)
+            return field
+
+        self.map(add)
+        return content.hexdigest()
 
     def chunks(self, rows: int) -> list["Batch"]:
         return [self.take(slice(i, i + rows)) for i in range(0, max(self.rows, 1), rows)]
@@ -139,6 +153,10 @@ class Layout:
     def is_series(self) -> bool:
         # A layout from a checkpoint of an earlier release has no axes.
         return "time" in self.axes if self.axes else len(self.shape) == 2
+
+    @property
+    def is_array(self) -> bool:
+        return "channel" in self.axes
 
     def unflatten(self, cells: Tensor) -> Tensor:
         """View (..., cells) as (..., *shape). Any attributes are left out."""

@@ -33,6 +33,10 @@ class Kind(ABC):
     def refine(self, cells: Likelihood, noise: Noise) -> Likelihood:
         """Return the cells' likelihood with this kind taken into account."""
 
+    def measure(self, clean: Tensor) -> Tensor:
+        """Return what would be seen of the clean rows if there were no noise."""
+        return clean
+
     def coupling(self, rows: Batch, clean: Tensor) -> Tensor | float:
         """Return what a row's log-likelihood has beyond the sum over its cells."""
         return 0.0
@@ -85,9 +89,15 @@ class Observation(Rows):  # type: ignore[misc]
     def of(cls, rows: Batch) -> Self:
         return cls(rows.x, rows.risk, rows.kinds, rows.weight, rows.index)
 
+    def measure(self, x: Tensor) -> Tensor:
+        """Return A·x, which is x unless a kind is an operator."""
+        for kind in self.kinds:
+            x = kind.measure(x)
+        return x
+
     def log_prob(self, x: Tensor, noise: Noise = GAUSSIAN) -> Tensor:
         """Return ln p(what was seen | x) for each row. An exact cell gives 0, or else −∞."""
-        cells = Likelihood.of(self, noise)
+        cells, x = Likelihood.of(self, noise), self.measure(x)
         each = cells.log_terms(x).logsumexp(dim=-1).masked_fill(self.risk == 0, 0)
         ruled_out = (x < cells.low) | (x > cells.high) | ((self.risk == 0) & (x != self.x))
         total = each.masked_fill(ruled_out, -torch.inf).flatten(1).sum(dim=1)
@@ -95,6 +105,7 @@ class Observation(Rows):  # type: ignore[misc]
 
     def simulate(self, x: Tensor, noise: Noise = GAUSSIAN) -> "Observation":
         """Return what might be seen of the clean rows `x`, with these errors, gaps and limits."""
+        x = self.measure(x)
         measured = x + self.risk * noise.sample(tuple(x.shape)).to(x)
         seen, kinds = Batch(measured.masked_fill(self.gaps, 0), self.risk), []
         settled = (self.risk == 0) | self.gaps

@@ -81,7 +81,8 @@ def test_what_the_experiments_imported_can_be_imported():
 @pytest.mark.parametrize("config", INTERFACE["configs"], ids=lambda config: config["name"])
 def test_each_option_has_its_keys_and_names_the_same_run(config):
     (job,) = plan_sweep(Composer(), config["choices"]).jobs
-    assert job.name == config["name"]
+    # Series ignored the corruption that each of these names, so their old runs must not count.
+    assert (job.name == config["name"]) != ("hours" in job.cfg.data)
     keys = [line.partition("=")[0] for line in config["keys"]]
     assert not [key for key in keys if OmegaConf.select(job.cfg, key, default=...) is ...]
 

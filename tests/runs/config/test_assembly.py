@@ -53,7 +53,7 @@ def test_the_fast_preset_compiles_the_loss_whole_and_once(method, accelerator):
     assert not any("linalg" in graph for graph in graphs)  # No CUDA graph can hold that.
     assert [reason for reason in counters["graph_break"] if "compiler.disable" not in reason] == []
     # `posterior` leaves its Gaussian and its weights out, which cuts the rest into parts.
-    assert counters["stats"]["unique_graphs"] == (4 if method == "posterior" else 1)
+    assert counters["stats"]["unique_graphs"] == (5 if method == "posterior" else 1)
     # Compiled code draws other random numbers, so the losses agree only on average.
     plain = trained(*options).trainer.callback_metrics[LOSS].item()
     assert fast.callback_metrics[LOSS].item() == pytest.approx(plain, rel=0.06)

@@ -26,12 +26,20 @@ CONTEXTS = {
     "method/standard": "method=risk_sensitive",
     "method/posterior": "data=table data.path=table.csv trainer.max_steps=20",
     "corruption/uneven": "",
+    "method/ambient": "corruption=missing",
+    "method/diffem": "method.rounds=1 method.draws=8 method.e_steps=4 trainer.max_steps=6",
+    **dict.fromkeys(
+        ["corruption/holes", "corruption/blur", "corruption/projected"],
+        "data=arrays data.path=arrays.npy backbone=mlp",
+    ),
+    **dict.fromkeys(["backbone/unet", "backbone/unet_large"], "backbone.patch=2"),
 }
 """What a file's keys need around them."""
 
 VALUES = {
     **dict.fromkeys(["components", "factors", "discrete_steps", "mixture_steps", "ensemble"], 2),
     **{"width": 8, "discrete_width": 8, "max_components": 2, "max_steps": 4, "steps": 3},
+    **{"depth": 6, "rounds": 2, "patch": 1},
     **{"cascade": False, "rows": 80, "validation": 0.3, "ema": 0.0},
     **{"scales": [2], "betas": [0.5, 0.5], "hours": 3, "length": 3, "variables": 1},
     **{"weight": "count", "repeats": "count", "cut": {"x": [-2.4, None]}},
@@ -88,6 +96,7 @@ def _files(tmp_path_factory):
         table = {"x": x, "x_err": 0.5 * rng.integers(0, 3, 60), "y": x + rng.random(60)}
         table |= {"kind": kind, "count": 1 + np.arange(60) // 2}
         pd.DataFrame(table).to_csv("table.csv", index=False)
+        np.save("arrays.npy", rng.random((20, 4, 4)))
         ids, times, signals = np.indices((30, 4, 2)).reshape(3, -1)
         events = {"id": ids, "time": times, "variable": np.array(["p", "q"])[signals]}
         events |= {"value": rng.standard_normal(240), "value_err": 0.3, "count": 1 + ids % 3}

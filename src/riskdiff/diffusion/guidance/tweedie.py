@@ -13,6 +13,7 @@ from torch import Tensor
 from riskdiff.diffusion.guidance.guide import Guide
 from riskdiff.diffusion.score import Score
 from riskdiff.diffusion.sde import SDE
+from riskdiff.mixtures.matrix_free import conjugate_gradients
 from riskdiff.observation.batch import Bounds
 
 Function = Callable[[Tensor], Tensor]
@@ -49,15 +50,15 @@ def reconstruction(
         forward = torch.func.vjp(lambda m: transposed(m)[0], predicted)[1]
         scale, typical = sde.v(t) ** 2 / sde.u(t), _typical_variance(sde, t)
         # Without this preconditioner, the few iterations would all go to the noisiest entries.
-        unit = seen * (variance + typical).rsqrt()
+        preconditioner = seen / (variance + typical)
 
         def covariance(m: Tensor) -> Tensor:
-            (cells,) = transposed(unit * m)
+            (cells,) = transposed(m)
             (spread,) = forward(scale * pull_back(cells) + JITTER * typical * cells)
-            return unit * (spread + variance * unit * m)
+            return spread + variance * m
 
         residual = torch.where(seen, observed - predicted, 0.0)
-        move = unit * _conjugate_gradients(covariance, unit * residual, iterations)
+        move = conjugate_gradients(covariance, residual, preconditioner, iterations)
         return pull_back(transposed(move)[0])
 
     return guide
@@ -119,23 +120,6 @@ def _denoise(score: Score, sde: SDE, x: Tensor, t: Tensor) -> tuple[Tensor, Func
         x = x.detach().requires_grad_()
         mean = sde.denoised(x, t, score(x, t))
     return mean.detach(), lambda m: torch.autograd.grad(mean, x, m, retain_graph=True)[0]
-
-
-def _conjugate_gradients(matrix: Function, target: Tensor, iterations: int) -> Tensor:
-    """Solve matrix(m) = target for each row; a row stops where its matrix is not positive."""
-
-    def dot(a: Tensor, b: Tensor) -> Tensor:
-        return (a * b).sum(dim=1, keepdim=True)
-
-    solution, residual, direction = torch.zeros_like(target), target, target
-    for _ in range(iterations):
-        image, size = matrix(direction), dot(residual, residual)
-        curvature = dot(direction, image)
-        going = (curvature > 0) & (size > 1e-6 * dot(target, target))
-        step = torch.where(going, size / curvature, 0.0)
-        solution, residual = solution + step * direction, residual - step * image
-        direction = torch.where(going, residual + dot(residual, residual) / size * direction, 0.0)
-    return solution
 
 
 def _truncate(low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:

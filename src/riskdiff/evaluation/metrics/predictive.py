@@ -12,6 +12,7 @@ from riskdiff.observation.batch import Batch
 from riskdiff.observation.kinds import Cut, censored, cut_of, split_errors
 from riskdiff.observation.likelihood import Likelihood
 from riskdiff.observation.noise import Noise
+from riskdiff.observation.operators import Linear, operator_of
 from riskdiff.seeds import seeded
 
 CELLS = 4
@@ -36,7 +37,8 @@ def predictive_score(samples: Tensor, rows: Batch, codec: Codec, noise: Noise) -
     if not rows.rows:
         return math.nan
     with seeded("predictive score"):
-        cells = value_cells(codec)
+        operator = operator_of(rows)
+        cells = torch.arange(rows.x.shape[1]) if operator else value_cells(codec)
         if cut := cut_of(rows):
             samples, rows = _as_listed(samples, rows, cut, noise)
         samples = _with_levels(samples[:MOST_SAMPLES], codec).T.contiguous()
@@ -51,7 +53,11 @@ def predictive_score(samples: Tensor, rows: Batch, codec: Codec, noise: Noise) -
             row = (view // len(BLURS) % rows.rows)[:, None]
             cell = cells[_choose(rows.gaps[row, cells])]
             blur = torch.tensor(BLURS)[view % len(BLURS), None, None] * measured[row, cell, None]
-            x = samples[cell]
+            x = (
+                _matrix_rows(operator, row, cell, len(cells)) @ samples
+                if operator
+                else samples[cell]
+            )
             offset = blur * torch.randn(*cell.shape, 1)
             if shared is not None:
                 errors = torch.randn(len(view), shared.shape[2], x.shape[2])
@@ -70,6 +76,13 @@ def value_cells(codec: Codec) -> Tensor:
     if not isinstance(codec, ColumnCodec):
         return cells
     return torch.cat([cells[codec.spans[name]][:: c.width] for name, c in codec.coders.items()])
+
+
+def _matrix_rows(operator: Linear, row: Tensor, cell: Tensor, measurements: int) -> Tensor:
+    """Return the rows of A that gave these measurements, as (*cell.shape, cells)."""
+    each = operator.map(lambda field: field[row.expand_as(cell).flatten()])
+    units = torch.nn.functional.one_hot(cell.flatten(), measurements).float()
+    return each.back_project(units).view(*cell.shape, -1)
 
 
 def _as_listed(samples: Tensor, rows: Batch, cut: Cut, noise: Noise) -> tuple[Tensor, Batch]:

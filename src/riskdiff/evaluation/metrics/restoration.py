@@ -35,6 +35,8 @@ def restoration(
     `codec` is the model's.
     """
     damaged, clean = data.splits.train, data.splits.clean_train
+    if codec.layout.is_array:  # `evaluate` has restored some, to draw them.
+        return {}
     if clean is None or clean.rows != damaged.rows or codec.state() != data.splits.codec.state():
         return {}
     truth, spread = _numbers(clean.x, codec), _spread(clean, codec)

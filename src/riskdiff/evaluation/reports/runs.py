@@ -13,7 +13,7 @@ import yaml
 
 from riskdiff.errors import InputError
 from riskdiff.evaluation.catalogue import COSTS, METRICS
-from riskdiff.evaluation.record import NEWER_GROUPS, read_record, run_folders
+from riskdiff.evaluation.record import NEWER_GROUPS, read_record, run_folders, samples_file
 from riskdiff.files import read_json
 
 GROUPS = (
@@ -227,7 +227,7 @@ def _with_originals(runs: list[Run]) -> list[Run]:
             if original is None or original.status == "twin":
                 return replace(run, status="running", message="The run with its result is gone.")
             return replace(run, original=original, metrics=original.metrics)
-        if not (run.metrics and (samples := run.folder / "samples.csv").exists()):
+        if not (run.metrics and (samples := samples_file(run.folder)).exists()):
             return run
         scores = [(name, y) for name, y in run.metrics.items() if name not in COSTS]
         equals = seen[run.option("data"), run.option("method"), run.seed, *scores]

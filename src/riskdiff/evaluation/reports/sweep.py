@@ -100,6 +100,7 @@ def _section(sweep: Results, problem: Label, stem: Path) -> Section:
     finished = {model: done for model in sweep.models if (done := sweep.finished(problem, model))}
     figures = {}
     if finished:
+        figures["arrays"] = sweep_figures.arrays(finished)
         figures["samples"] = sweep_figures.samples(finished)
         figures["curves"] = sweep_figures.curves(finished, sweep.models)
         figures["costs"] = sweep_figures.costs(finished, sweep.models)

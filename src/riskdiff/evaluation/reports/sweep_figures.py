@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
+from matplotlib.image import imread
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
@@ -16,7 +17,7 @@ from riskdiff.evaluation.catalogue import METRICS, VAL_SCORE
 from riskdiff.evaluation.reports.comparison import floors
 from riskdiff.evaluation.reports.figures import draw_points, draw_prd_floor
 from riskdiff.evaluation.reports.runs import Label, Results, Run
-from riskdiff.evaluation.reports.style import REAL, canvas
+from riskdiff.evaluation.reports.style import DPI, REAL, canvas
 
 PANELS_ACROSS = 4
 LOSS_POINTS = 150
@@ -74,6 +75,24 @@ def samples(finished: dict[Label, list[Run]]) -> Figure | None:
         axes.label_outer()
     for axes in grid.flat[len(panels) :]:
         axes.remove()
+    return figure
+
+
+def arrays(finished: dict[Label, list[Run]]) -> Figure | None:
+    """Each model's own picture of damaged, restored and sampled arrays, from its first seed."""
+    firsts = {model: min(runs, key=lambda run: run.seed) for model, runs in finished.items()}
+    paths = {
+        m: (run.original or run).folder / "figures" / "arrays.png" for m, run in firsts.items()
+    }
+    images = {model: imread(path) for model, path in paths.items() if path.exists()}
+    if not images:
+        return None
+    height, width, _ = max(image.shape for image in images.values())
+    figure, grid = canvas(len(images), size=(width / DPI, height / DPI + 0.35))
+    for axes, (model, image) in zip(grid.flat, images.items(), strict=True):
+        axes.imshow(image)
+        axes.set_title(str(model), loc="left")
+        axes.axis("off")
     return figure
 
 

@@ -51,7 +51,7 @@ def check_values(cfg: DictConfig) -> None:
         ("trainer.log_every_n_steps", 1),
     ]:
         value = OmegaConf.select(cfg, key, default=least)
-        if (key, value) != ("trainer.max_steps", None):
+        if value is not None or key not in ("trainer.max_steps", "data.batch_size"):
             check_count(key, value, least)
     for key, valid in CHOICES.items():
         if (value := cfg.trainer.get(key)) is not None and str(value) not in valid:

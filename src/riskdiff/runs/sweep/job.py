@@ -9,14 +9,14 @@ from typing import Any, Literal, Self
 import yaml
 from omegaconf import DictConfig, OmegaConf
 
-from riskdiff.evaluation.record import FORMAT, RECORD, read_record
+from riskdiff.evaluation.record import FORMAT, RECORD, read_record, samples_file
 from riskdiff.files import atomic, read_json
 from riskdiff.runs.config import Composer
 from riskdiff.runs.config.mistakes import explained, key_of
 from riskdiff.runs.config.released import as_released, undamaged_series
 from riskdiff.runs.sweep.identity import SCORING, Identity, identify, inputs_hash
 
-RESULTS = ("metrics.json", "samples.csv", "model")
+RESULTS = ("metrics.json", "model")
 
 Status = Literal["running", "done", "failed", "not_applicable", "twin"]
 
@@ -166,7 +166,8 @@ class Job:
 
     def _holds_results(self, record: dict[str, Any]) -> bool:
         done = record.get("status") == "done"
-        return done and all((self.folder / name).exists() for name in RESULTS)
+        results = samples_file(self.folder), *(self.folder / name for name in RESULTS)
+        return done and all(path.exists() for path in results)
 
 
 def run_name(choices: dict[str, str | None], seed: int, digest: str) -> str:

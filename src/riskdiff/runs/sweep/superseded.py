@@ -16,6 +16,8 @@ ARCHIVE = ".superseded"
 # The record goes last, so that a move that is cut short leaves a folder that is still riskdiff's.
 RUN_FILES = (
     *RESULTS,
+    "samples.csv",
+    "samples.npz",
     "best.ckpt",
     "config.yaml",
     "csv",

@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock
 
 from riskdiff.evaluation.catalogue import COSTS
-from riskdiff.evaluation.record import RECORD, read_record
+from riskdiff.evaluation.record import RECORD, read_record, samples_file
 from riskdiff.files import read_json
 from riskdiff.runs.sweep.identity import digest
 from riskdiff.runs.sweep.job import Job
@@ -55,7 +55,7 @@ def is_twin(job: Job, results: Path, essence: str) -> bool:
     Some options prove idle only in training, such as the backbone of a stage that is skipped.
     """
     metrics = read_json(results / "metrics.json")
-    samples = hashlib.sha256((results / "samples.csv").read_bytes()).hexdigest()
+    samples = hashlib.sha256(samples_file(results).read_bytes()).hexdigest()
     scores = digest([samples, {name: y for name, y in metrics.items() if name not in COSTS}])
     ours = {"essence": essence, "scores": scores, "samples": samples}
     with FileLock(job.folder.parent / ".twins.lock"):

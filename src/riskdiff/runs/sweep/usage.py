@@ -1,6 +1,5 @@
 """What a job's data and method really use of its config, as the built pieces show it."""
 
-import hashlib
 import json
 import logging
 import re
@@ -12,12 +11,11 @@ from pkgutil import resolve_name
 from typing import Any
 
 from omegaconf import OmegaConf
-from torch import Tensor, nn
+from torch import nn
 
 from riskdiff.data.datamodule import RiskData, Splits
 from riskdiff.imports import add_code_dirs
 from riskdiff.networks import Backbone
-from riskdiff.observation.batch import Batch
 from riskdiff.progress import hidden
 from riskdiff.runs.config import Pieces, build
 from riskdiff.runs.config.assembly import build_method, is_structured
@@ -39,9 +37,9 @@ def unused(job: Job, pieces: Pieces) -> set[str]:
     """Return the paths in `READ` that cannot change a result. In doubt, a path counts as used."""
     data, method, _ = pieces
     splits, paths = data.splits, set()
-    rows = splits.train.join(splits.validation)
+    chunks = (part for rows in (splits.train, splits.validation) for part in rows.chunks(1024))
     # An imputer's guesses have risks too.
-    if not ((rows.risk > 0) & ~(rows.gaps & method.sees_gaps)).any():
+    if not any(((rows.risk > 0) & ~(rows.gaps & method.sees_gaps)).any() for rows in chunks):
         paths |= {"method.noise", "data.noise", "data.corruption.noise"}
     if "optim" not in job.config["method"]:
         paths.add("optimizer")
@@ -90,7 +88,7 @@ def idle_overrides(job: Job, pieces: Pieces) -> list[str]:
     train, clean = pieces.data.splits.train, pieces.data.splits.clean_train
     if (
         clean is not None
-        and _digest(train) == _digest(clean)
+        and train.digest() == clean.digest()
         and job.choices["corruption"] != "none"
     ):
         paths.add("data.corruption")
@@ -157,18 +155,7 @@ def _draws_use(pieces: Pieces, parts: Sequence[object], attribute: str | None = 
 
 def _fingerprint(splits: Splits) -> list[str]:
     parts = splits.train, splits.validation, splits.reference
-    return [json.dumps(splits.codec.state()), *map(_digest, parts)]
-
-
-def _digest(rows: Batch) -> str:
-    content = hashlib.sha256()
-
-    def add(field: Tensor) -> Tensor:
-        content.update(field.numpy().tobytes())
-        return field
-
-    rows.map(add)
-    return content.hexdigest()
+    return [json.dumps(splits.codec.state()), *(part.digest() for part in parts)]
 
 
 def _interpolated(node: object) -> set[str]:

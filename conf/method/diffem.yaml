@@ -1,0 +1,9 @@
+# DiffEM (Hosseintabar et al., 2025).
+defaults:
+  - standard
+  - _self_
+
+_target_: riskdiff.methods.DiffEM
+rounds: 4
+draws: 4096  # the most rows that an E step completes
+e_steps: 16  # of its sampler

@@ -1,0 +1,1 @@
+"""Images, spectra and projected rows: reading and writing them, and their codec."""
