@@ -11,7 +11,7 @@ import riskdiff
 from riskdiff.cli import main
 
 XD = ["method=xd", "method.max_components=2", "method.iterations=20"]
-CASCADE = ["method.discrete_steps=30", "method.mixture_steps=250", "method.discrete_width=16"]
+CASCADE = ["method.discrete_steps=30", "method.mixture_steps=400", "method.discrete_width=16"]
 N, UNITS = 800, np.array([1, 50])
 COVARIANCE = np.array([[1, 0.8], [0.8, 1]]) * np.outer(UNITS, UNITS)
 
@@ -60,7 +60,7 @@ def test_log_likelihood_is_the_closed_form_in_the_tables_own_units(table, overri
         }
     ).assign(x_err=0, y_err=0)
     nothing, limit, unseen, far = model.log_likelihood(odd.astype({"y": float}))
-    assert (nothing, limit) == pytest.approx((0, stats.norm.logcdf(-1)), abs=0.2)
+    assert (nothing, limit) == pytest.approx((0, stats.norm.logcdf(-1, table.x.mean())), abs=0.2)
     assert far < unseen < -9
 
 

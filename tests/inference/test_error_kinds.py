@@ -14,7 +14,8 @@ from riskdiff.data.error_model import ErrorModel
 
 pytestmark = pytest.mark.filterwarnings("ignore:These draws leave out")
 QUICK = ["method=xd", "method.max_components=1", "method.iterations=20"]
-CASCADE = ["trainer.max_steps=5", "method.mixture_steps=150", "method.discrete_width=16"]
+CASCADE = ["method.discrete_steps=5", "method.mixture_steps=150", "method.discrete_width=16"]
+SERIES = ["trainer.max_steps=5"]
 N = 600
 
 
@@ -202,7 +203,7 @@ def test_a_series_learns_no_range_from_its_blunders_and_finds_them(rng):
     true, wrong = rng.normal(50, 5, 600).round(1), rng.random(600) < 0.03
     values = np.where(wrong, 10 * true, true)
     events = pd.DataFrame({"id": ids, "time": times, "variable": "pulse", "value": values})
-    model = riskdiff.fit(events, series=True, hours=4, blunders=True, overrides=CASCADE[:1])
+    model = riskdiff.fit(events, series=True, hours=4, blunders=True, overrides=SERIES)
     assert model.sample(200)["value"].max() < 80
     chance = model.denoise(events)["value_blunder"]
     assert chance[wrong].min() > 0.95 and chance[~wrong].mean() < 0.05

@@ -12,8 +12,8 @@ from riskdiff.methods import budget
 from riskdiff.runs.config import build
 
 SHARES, CENTRES = np.array([0.7, 0.3]), np.array([-1.0, 1.0])
-QUICK = ["method.discrete_steps=600", "method.discrete_width=32", "method.mixture_steps=800"]
-QUICK += ["trainer.max_steps=2500", "backbone.width=32", "method.evidence_share=0.6"]
+QUICK = ["method.discrete_steps=600", "method.discrete_width=32", "method.mixture_steps=300"]
+QUICK += ["trainer.max_steps=2000", "backbone.width=32", "method.evidence_share=0.6"]
 QUICK += ["data.batch_size=256"]
 
 

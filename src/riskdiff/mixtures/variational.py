@@ -29,6 +29,9 @@ from riskdiff.observation.noise import Noise
 from riskdiff.progress import tracked
 
 LEAST_VARIANCE = 1e-4
+TIED_VARIANCE = 0.05
+"""Times the chance that two of a column's values are equal, this is its least variance. Spikes on
+levels and atoms would pay so well that every component shrank, and lost its correlations."""
 SPREAD_PRIOR = 2.0
 """A flat prior on each variance. Where noise swamps one, the likeliest value would often be 0."""
 MOST_ROWS_FOR_INFORMATION = 5000
@@ -76,6 +79,7 @@ class VariationalMixture(nn.Module):
     damage_spread: Tensor
     usual_log_risk: Tensor
     log_risk_spread: Tensor
+    least_variance: Tensor
     is_of_format_2: Tensor
 
     def __init__(self, cells: int, components: int, factors: int) -> None:
@@ -96,6 +100,7 @@ class VariationalMixture(nn.Module):
         self.register_buffer("log_risk_spread", torch.full((cells,), torch.inf))
         self.register_buffer("usual_damage", torch.zeros(cells))
         self.register_buffer("damage_spread", torch.ones(cells))
+        self.register_buffer("least_variance", torch.full((cells,), LEAST_VARIANCE))
         # A model of format 2 draws its parameters, at this temperature, in place of `predictive`.
         self.register_buffer("is_of_format_2", torch.tensor(False))
         self.temperature = 0.7
@@ -105,6 +110,7 @@ class VariationalMixture(nn.Module):
             "size.log_std",
             "usual_log_risk",
             "log_risk_spread",
+            "least_variance",
         )
         added_in_format_3(
             self, *added, usual_size=torch.tensor(0.0), is_of_format_2=torch.tensor(True)
@@ -145,7 +151,7 @@ class VariationalMixture(nn.Module):
             (self.logit[:, None] + leaning @ damage.T).log_softmax(dim=0),
             self.centre + place @ basis.T,
             size[..., None] * (basis + basis @ shape),
-            (size * (self.log_unique + unique).exp()) ** 2 + LEAST_VARIANCE,
+            (size * (self.log_unique + unique).exp()) ** 2 + self.least_variance,
             log_risk.clamp(-4, 4) @ (basis @ slopes).T,
         )
 
@@ -189,8 +195,10 @@ class VariationalMixture(nn.Module):
         """Start near the rows' principal axes, and take the scales of their risks."""
         clean = gibbs.first_guess(rows, noise)
         seen = Batch(clean, rows.risk) if rows.kinds else gibbs.as_gaussian(rows, clean, noise)
-        seen = seen.fixed(censored(rows), _normal_past_limits(rows, noise))
+        if (limited := censored(rows)).any():
+            seen = seen.fixed(limited, _normal_past_limits(rows, noise))
         self._start_from(selection.with_rough_lost_rows(seen, rows, noise))
+        self.least_variance.copy_(LEAST_VARIANCE + TIED_VARIANCE * _chance_of_a_tie(rows))
         spread, usual = torch.std_mean(rows.risk.tanh(), dim=0, correction=0)
         self.usual_damage.copy_(usual)
         self.damage_spread.copy_(spread.clamp(min=0.1).where(spread > 0.01, 1e9))
@@ -200,7 +208,7 @@ class VariationalMixture(nn.Module):
         self.usual_log_risk.copy_(usual.nan_to_num())
         self.log_risk_spread.copy_(spread.clamp(min=0.1).where(spread > 0.01, torch.inf))
         # A cell is a limit because of its value, which the likelihood already tells.
-        self.ignore_risks(censored(rows).any(dim=0).nonzero()[:, 0].tolist())
+        self.ignore_risks(limited.any(dim=0).nonzero()[:, 0].tolist())
         if cut_of(rows):  # It lists rows with wide errors from further down.
             self.ignore_risks(range(len(self.centre)))
 
@@ -276,6 +284,12 @@ class VariationalMixture(nn.Module):
         self.log_length.copy_(variances[-factors:].clamp(min=1e-3).log() / 2)
         anchors = x[torch.randint(rows.rows, (components,))]
         self.place.mean.copy_(0.7 * anchors @ self.axes / self.log_length.exp())
+
+
+def _chance_of_a_tie(rows: Batch) -> Tensor:
+    others = rows.take(torch.randperm(rows.rows, device=rows.x.device))
+    exact = (rows.risk == 0) & (others.risk == 0)
+    return (exact & (rows.x == others.x)).sum(dim=0) / exact.sum(dim=0).clamp(min=1)
 
 
 def _normal_past_limits(rows: Batch, noise: Noise) -> Tensor:
