@@ -47,6 +47,7 @@ nav:
       - rules.md
       - files.md
       - series.md
+      - arrays.md
       - models.md
       - api.md
   - "Reference: experiments":

@@ -83,6 +83,14 @@ def visits(rng: Rng) -> pd.DataFrame:
     return pd.DataFrame(table | {"bilirubin": rng.lognormal(logs, 0.15).round(2)})
 
 
+def spectra(rng: Rng) -> dict[str, np.ndarray]:
+    """One emission line of any height and place. Each spectrum has its own depth."""
+    place, height = rng.uniform(6, 26, (500, 1)), rng.lognormal(0, 0.3, (500, 1))
+    clean = 1 + height * np.exp(-0.5 * ((np.arange(32) - place) / 2) ** 2)
+    error = rng.uniform(0.1, 0.3, (500, 1))
+    return {"x": rng.normal(clean, error), "err": error}
+
+
 def write(folder: Path) -> None:
     makers = line, trials, water, sources, shells, sales, visits
     tables = {make.__name__: make(np.random.default_rng(0)) for make in makers}
@@ -93,7 +101,8 @@ def write(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
         table.to_csv(folder / f"{name}.csv", index=False)
-    print(f"Wrote {len(tables)} files to {folder}.")
+    np.savez(folder / "spectra.npz", **spectra(rng))
+    print(f"Wrote {len(tables) + 1} files to {folder}.")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ trainer:
 sampler:
   steps: 20
 samples: 1000
+diffem: {draws: 512}  # More would leave its M steps no time.
 
 hydra:
   sweeper:

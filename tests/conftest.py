@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,12 @@ import torch
 
 from riskdiff.diffusion.sde import VE, VP
 from riskdiff.mixtures.gaussian import GaussianMixture
+
+
+def pytest_collection_finish():
+    """The collector would go over the libraries' millions of objects again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -11,5 +11,5 @@ corruption: ${corruption}
 validation: 0.05  # share of the arrays, at most 500
 reference: 0.2  # share of clean arrays for the metrics, at most 10,000
 private: false
-batch_size: null  # about 50,000 cells, but from 6 to 128 arrays
+batch_size: null  # 32,768 cells or a few more, but from 6 to 128 arrays
 seed: ${seed}

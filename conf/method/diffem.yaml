@@ -5,5 +5,5 @@ defaults:
 
 _target_: riskdiff.methods.DiffEM
 rounds: 4
-draws: 4096  # the most rows that an E step completes
+draws: ${oc.select:diffem.draws,4096}  # the most rows that an E step completes
 e_steps: 16  # of its sampler

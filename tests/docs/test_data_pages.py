@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -94,3 +95,10 @@ def test_visits_come_back_in_their_own_form(page):
     page("series.md").run()
     made, real = pd.read_csv("synthetic_visits.csv"), pd.read_csv("visits.csv")
     assert list(made) == list(real) and set(made.day) == set(real.day)
+
+
+@pytest.mark.usefixtures("_no_report")
+def test_the_page_on_arrays(page):
+    finer = page("arrays.md").run("method.e_steps=2", "method.draws=16")["finer"]
+    assert finer.shape == np.load("restored.npz")["err"].shape == (500, 32)
+    assert np.load("sampled.npz")["x"].shape == (100, 32)

@@ -36,7 +36,7 @@ def damage(
     clock: Clock,
     levels: Collection[Name],
 ) -> Damaged:
-    if unknown := corruption.options.keys() - UNDERSTOOD:
+    if unknown := corruption.options_for(pd.DataFrame({"signal": [0.0]})).keys() - UNDERSTOOD:
         raise NotApplicableError(
             f"{type(corruption).__name__} needs --{min(unknown)}, which series do not take."
         )

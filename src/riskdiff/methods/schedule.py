@@ -113,6 +113,8 @@ class Schedule(AfterSteps):
             if not self.is_done:
                 at.steps = trainer.strategy.broadcast(self._begin(now))
             self.ema.restart(now)
+            if now and not self.is_done:  # The moments of another loss would give wild steps.
+                trainer.optimizers[0].state.clear()
         if self.is_done:
             trainer.should_stop = True
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from riskdiff.diffusion.samplers import Multistep, Sampler
 from riskdiff.diffusion.score import Score
@@ -40,8 +41,9 @@ class Restorer(GenerativeModel):
         shown = channels(plain, seen, self.layout.shape)
         level = (2 * shown[:, 1].mean(dim=1, keepdim=True) + 2).sqrt()
         shown = torch.cat([shown[:, :1], plain.mean[:, None], shown[:, 1:]], dim=1)
-        mean, log_spread = self.backbone(shown, level).float().unbind(dim=1)
-        return Normal(mean, (2 * log_spread.clamp(max=8) - 1).exp() + LEAST_SPREAD**2)
+        mean, spread = self.backbone(shown, level).float().unbind(dim=1)
+        # With an exponential, one bad step can widen it to where the loss is flat, for good.
+        return Normal(mean, functional.softplus(spread) ** 2 + LEAST_SPREAD**2)
 
     def belief(self, state: Batch, seen: Batch) -> Normal:
         return self(state, seen).given_cells(state)

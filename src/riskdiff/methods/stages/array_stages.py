@@ -53,7 +53,7 @@ class ArrayStage(Stage):
 
 
 class MeasuredStage(ArrayStage):
-    name, share = "measured", 0.3
+    name, share = "measured", 0.4
 
     def prepare(self, rows: Batch) -> None:
         if not isinstance(self.model.noise, Gaussian):
@@ -77,7 +77,7 @@ class CompletedStage(ArrayStage):
     diffusion's state: half from it alone, and half also measured anew, as other rows were.
     """
 
-    name, share, stretches, every = "completed", 0.7, True, 12
+    name, share, stretches, every = "completed", 0.6, True, 12
 
     def __init__(self, model: Restorer, guess_weight: float) -> None:
         super().__init__(model)
@@ -131,7 +131,12 @@ class CompletedStage(ArrayStage):
         model, chance = self.model, torch.rand_like(sigma)
         seen = seen.hidden((chance < 0.45).expand_as(seen.x))
         state = Batch(x + sigma * torch.randn_like(x), sigma.expand_as(x))
-        belief = model.belief(state.hidden((chance > 0.75).expand_as(x)), seen)
+        stateless = (chance > 0.75).expand_as(x)
+        belief = model.belief(state.hidden(stateless), seen)
+        if not self.is_clean:
+            # Draws lack the finest grain, so only the measured loss may set the stated errors.
+            fixed = belief.variance.detach().where(stateless, belief.variance)
+            belief = belief._replace(variance=fixed)
         weight = tempered(1 / (1 / belief.variance + typical_precision(seen, model.layout.shape)))
         error = belief.log_evidence(seen) - belief.log_evidence(Batch.exact(x))
         return (trust * weight * error).mean()

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -20,9 +21,12 @@ _PICKLES: dict[Hashable, bytes] = {}
 
 def remembered(key: Hashable, make: Callable[[], Any]) -> Any:
     """Return a copy that the caller may change. Unpickling a config is faster than `deepcopy`."""
-    if key not in _PICKLES:
-        _PICKLES[key] = pickle.dumps(make())
-    return pickle.loads(_PICKLES[key])
+    if key in _PICKLES:
+        return pickle.loads(_PICKLES[key])
+    made = make()
+    with suppress(pickle.PicklingError):  # Hydra imports a launcher's schema anew in each job.
+        _PICKLES[key] = pickle.dumps(made)
+    return made
 
 
 class Loader(ConfigLoaderImpl):
