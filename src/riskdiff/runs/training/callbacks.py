@@ -92,14 +92,14 @@ class ProgressBar(AfterSteps):
 
     def on_train_start(self, trainer: Trainer, _: LightningModule) -> None:
         if trainer.is_global_zero:
-            total, done = trainer.estimated_stepping_batches, trainer.global_step
+            total, done = _total(trainer), trainer.global_step
             self.progress = Progress("Training", total, done=done, at_once=True).__enter__()
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         if self.progress:
             if self.progress.done % 20 == 0:
                 self.progress.note = _losses(trainer)
-                self.progress.total = trainer.estimated_stepping_batches
+                self.progress.total = _total(trainer)
             self.progress.advance(trainer.global_step - self.progress.done)
 
     def on_train_end(self, trainer: Trainer, _: LightningModule) -> None:
@@ -113,6 +113,13 @@ class ProgressBar(AfterSteps):
             self.progress.note = _losses(trainer)
             self.progress.__exit__(error)
             self.progress = None
+
+
+def _total(trainer: Trainer) -> float:
+    """Under a budget of time, a stage's steps are planned only when it starts."""
+    method = trainer.lightning_module
+    is_open = getattr(method, "budget", None) and hasattr(method, "stage")
+    return float("inf") if is_open else trainer.estimated_stepping_batches
 
 
 def _losses(trainer: Trainer) -> str:
