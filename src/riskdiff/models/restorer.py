@@ -17,6 +17,8 @@ from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.noise import Noise
 
 LEAST_SPREAD = 0.01
+OWN_ERROR = 0.04
+"""About how far the network misses a blank cell, which coarse measurements cannot show it."""
 LEVELS = (6.0, 3.8, 2.4, 1.5, 0.95, 0.6)
 """The noise levels of an E step, over the posterior's own spread."""
 
@@ -68,7 +70,8 @@ class Restorer(GenerativeModel):
     def moments(self, sampler: Sampler, evidence: Batch) -> Batch:
         """One call of the network, with no state."""
         seen = self.as_gaussian(evidence)
-        return self(self.no_view(seen.rows), seen).moments_given(seen)
+        belief = self(self.no_view(seen.rows), seen)
+        return belief._replace(variance=belief.variance.clamp(min=OWN_ERROR**2)).moments_given(seen)
 
     def complete(self, seen: Batch) -> Tensor:
         """Draw from each posterior in a few steps, over the levels at which it is in doubt.
