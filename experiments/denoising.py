@@ -1,6 +1,6 @@
 """`denoise` and `sample(given=...)` on real tables, through the public API.
 
-    python experiments/denoising.py [--out runs/denoising] [--rows 1000] [OVERRIDE...]
+    python experiments/denoising.py [--out runs/denoising] [--rows 1000] [--table T] [OVERRIDE...]
 
 A model is fitted to each damaged table, and then denoises some of its training rows. Errors are
 over the damaged cells, in standard deviations of the clean columns. The rivals on missing cells
@@ -148,9 +148,10 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*", help="for riskdiff.fit")
     parser.add_argument("--out", type=Path, default=Path("runs/denoising"))
     parser.add_argument("--rows", type=int, default=1000, help="rows to denoise in each case")
+    parser.add_argument("--table", choices=TABLES, help="only this one")
     args = parser.parse_args()
     scores, gaps = [], []
-    for table in TABLES:
+    for table in [args.table] if args.table else TABLES:
         for damage, corruption in DAMAGES.items():
             damaged, clean = load(table, corruption)
             model = fitted(damaged, f"{table}-{corruption}", args)
