@@ -17,8 +17,9 @@ from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.noise import Noise
 
 LEAST_SPREAD = 0.01
-OWN_ERROR = 0.04
-"""About how far the network misses a blank cell, which coarse measurements cannot show it."""
+OWN_ERROR, OWN_SHARE = 0.04, 0.1
+"""The network misses even a blank cell: by about so much, and by such a share of the noise that
+it learnt through. The measurements are too coarse to show it that."""
 LEVELS = (6.0, 3.8, 2.4, 1.5, 0.95, 0.6)
 """The noise levels of an E step, over the posterior's own spread."""
 
@@ -71,7 +72,9 @@ class Restorer(GenerativeModel):
         """One call of the network, with no state."""
         seen = self.as_gaussian(evidence)
         belief = self(self.no_view(seen.rows), seen)
-        return belief._replace(variance=belief.variance.clamp(min=OWN_ERROR**2)).moments_given(seen)
+        noise = seen.risk.masked_fill(seen.gaps, torch.nan).nanmedian(dim=1, keepdim=True).values
+        least = OWN_ERROR**2 + (OWN_SHARE * noise.nan_to_num().clamp(max=1)) ** 2
+        return belief._replace(variance=belief.variance.maximum(least)).moments_given(seen)
 
     def complete(self, seen: Batch) -> Tensor:
         """Draw from each posterior in a few steps, over the levels at which it is in doubt.

@@ -127,16 +127,15 @@ class CompletedStage(ArrayStage):
     def _completed_loss(
         self, x: Tensor, trust: Tensor | float, seen: Batch, sigma: Tensor
     ) -> Tensor:
-        """The M step's −ln q(x | state, y). Some rows have no state, as in `denoise`."""
-        model, chance = self.model, torch.rand_like(sigma)
-        seen = seen.hidden((chance < 0.45).expand_as(seen.x))
+        """The M step's −ln q(x | state, y).
+
+        Every row has a state. `denoise` has none, and so rests on the measured loss alone: draws
+        would lock in whatever bias and confidence the network had when it made them.
+        """
+        model = self.model
+        seen = seen.hidden((torch.rand_like(sigma) < 0.55).expand_as(seen.x))
         state = Batch(x + sigma * torch.randn_like(x), sigma.expand_as(x))
-        stateless = (chance > 0.75).expand_as(x)
-        belief = model.belief(state.hidden(stateless), seen)
-        if not self.is_clean:
-            # Draws lack the finest grain, so only the measured loss may set the stated errors.
-            fixed = belief.variance.detach().where(stateless, belief.variance)
-            belief = belief._replace(variance=fixed)
+        belief = model.belief(state, seen)
         weight = tempered(1 / (1 / belief.variance + typical_precision(seen, model.layout.shape)))
         error = belief.log_evidence(seen) - belief.log_evidence(Batch.exact(x))
         return (trust * weight * error).mean()
