@@ -6,6 +6,7 @@ from riskdiff.diffusion.sde import VP
 from riskdiff.methods import XD
 from riskdiff.observation.batch import Batch, Bounds, Layout
 from riskdiff.observation.noise import Cauchy, Gaussian
+from riskdiff.runs import config
 
 
 def fitted(rows, noise=None, **options):
@@ -55,3 +56,9 @@ def test_it_steers_into_a_rare_range_given_a_value():
     drawn = xd.sample_given(Multistep(32), evidence.repeat(500), bounds)
     # A standard normal beyond 3 has the mean 3.283.
     assert drawn.mean(dim=0).tolist() == pytest.approx([1, 3.283, 0.6 + 0.8 * 3.283], abs=0.1)
+
+
+def test_a_category_beside_cauchy_noise_leaves_the_covariances_positive(data_root):
+    options = ["data=abalone", "corruption=cauchy", "method=xd", "method.max_components=4"]
+    config.train(cfg := config.compose(options), pieces := config.build(cfg))
+    assert torch.linalg.eigvalsh(pieces.method.model.covariances.double()).min() > 0

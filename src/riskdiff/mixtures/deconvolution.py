@@ -54,12 +54,10 @@ def em_step(mixture: GaussianMixture, rows: Batch) -> GaussianMixture:
     n = count[:, None, None] + 1e-9
     shift = covariances @ first[..., None] / n
     scatter = n * (covariances - shift @ shift.mT) + covariances @ second @ covariances
-    ridge = RIDGE * torch.eye(means.shape[1]).to(means)
-    return GaussianMixture(
-        (n / n.sum()).flatten(),
-        means + shift[..., 0],
-        (0.5 * (scatter + scatter.mT) + ridge) / (n + 1),
-    )
+    # Across a category's cells the scatter is flat, and rounding can take it below zero.
+    spreads, axes = torch.linalg.eigh(0.5 * (scatter + scatter.mT))
+    scatter = (axes * (spreads.clamp(min=0) + RIDGE)[:, None]) @ axes.mT
+    return GaussianMixture((n / n.sum()).flatten(), means + shift[..., 0], scatter / (n + 1))
 
 
 def beyond(mixture: GaussianMixture, before: GaussianMixture, share: float) -> GaussianMixture:
