@@ -56,7 +56,7 @@ def rms(x):
     ("method", "damage", "cells", "steps"),
     [
         ("posterior", "noise", 18, 700),
-        ("posterior", "gaps", 18, 700),
+        ("posterior", "gaps", 18, 1400),
         ("posterior", "blur", 18, 500),
         ("posterior", 2, 4, 1),
         ("xd", 7, 4, 1),
