@@ -52,7 +52,8 @@ def pygmmis_em(start: GaussianMixture, rows: Batch, iterations: int) -> Gaussian
     model = pygmmis.GMM(*start.means.shape)
     model.amp[:], model.mean[:], model.covar[:] = (field.numpy() for field in start)
     errors = rows.risk.square().diag_embed().numpy()
-    pygmmis.fit(model, rows.x.numpy(), errors, "none", miniter=iterations, maxiter=iterations)
+    steps = {"miniter": iterations, "maxiter": iterations}
+    pygmmis.fit(model, rows.x.numpy(), errors, init_method="none", **steps)
     return GaussianMixture(*map(torch.tensor, (model.amp, model.mean, model.covar)))
 
 
