@@ -30,12 +30,39 @@ def test_components_and_draws_follow_the_exact_posterior():
     x, risk = ROW.to(torch.float64)
     exact = in_full(parts).given(x[0, seen], torch.eye(4).double()[seen], risk[0, seen])
     rows = ROW.repeat(20_000)
-    parts = parts._replace(log_weight=parts.log_weight[:, None].expand(-1, rows.rows))
-    torch.testing.assert_close(parts.log_joint(rows)[:, 0].softmax(dim=0), exact.weights.float())
-    drawn, expected = parts.choose(rows).condition(rows)[1], exact.sample(40_000).float()
-    assert (drawn[:, 2] == -0.3).all()
-    torch.testing.assert_close(drawn.mean(dim=0), expected.mean(dim=0), atol=0.04, rtol=0)
-    torch.testing.assert_close(drawn.T.cov(), expected.T.cov(), atol=0.03, rtol=0.05)
+    once = parts._replace(log_weight=parts.log_weight[:, None])
+    parts = once._replace(log_weight=once.log_weight.expand(-1, rows.rows))
+    for log_joint in (parts.log_joint(rows), once.log_joint(ROW)):
+        torch.testing.assert_close(log_joint[:, 0].softmax(dim=0), exact.weights.float())
+    copies, expected = (
+        once.draw(ROW, torch.zeros(rows.rows, dtype=int)),
+        exact.sample(40_000).float(),
+    )
+    for drawn in (parts.choose(rows).condition(rows)[1], copies):
+        assert (drawn[:, 2] == -0.3).all()
+        torch.testing.assert_close(drawn.mean(dim=0), expected.mean(dim=0), atol=0.04, rtol=0)
+        torch.testing.assert_close(drawn.T.cov(), expected.T.cov(), atol=0.03, rtol=0.05)
+
+
+def test_each_row_gets_its_own_draw_among_copies_of_many_rows():
+    mixture, x = VariationalMixture(cells=3, components=2, factors=2), torch.randn(700, 3)
+    rows = Batch(x, torch.tensor([0, 1e-3, 1]).expand_as(x)).repeat(2)
+    drawn = mixture.posterior(rows, Gaussian())
+    torch.testing.assert_close(drawn[:, :2], rows.x[:, :2], atol=0.01, rtol=0)
+    assert (drawn[:700, 2] != drawn[700:, 2]).all()
+
+
+@torch.no_grad()
+def test_the_predictive_components_have_the_variance_of_their_uncertain_parameters():
+    mixture, risk = VariationalMixture(cells=2, components=4000, factors=2), torch.zeros(1, 2)
+    mixture.log_unique.zero_()
+    for part in (mixture.place, mixture.shape, mixture.unique, mixture.size):
+        part.log_std.fill_(-1)
+    drawn, predictive = (
+        part.sample_each(10).flatten(0, 1).var(dim=0)
+        for part in (mixture(risk), mixture.predictive(risk))
+    )
+    torch.testing.assert_close(predictive, drawn, rtol=0.06, atol=0)
 
 
 def test_the_objective_has_the_gradient_of_the_marginal_likelihood():

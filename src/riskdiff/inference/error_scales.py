@@ -14,7 +14,7 @@ from riskdiff.observation import Batch
 from riskdiff.observation.kinds import stated_noise
 from riskdiff.observation.noise import Noise
 
-STEPS = 500
+STEPS = 350
 TELLS = 0.2
 """A factor counts as known if its standard error is under this share of it, or of 1."""
 
@@ -43,8 +43,7 @@ def calibrate(codec: ColumnCodec, rows: Batch, noise: Noise, learn_factors: bool
         columns[span] = i
     mixture = VariationalMixture(cells, **mixture_sizes(cells, None, None))
     errors = Calibration(columns, learn_factors)
-    clean, standard_errors = mixture.calibrate(rows, noise, STEPS, errors)
-    seen, clean = mixture.infer(errors(rows), noise, clean)
+    seen, clean, standard_errors = mixture.calibrate(rows, noise, STEPS, errors)
     wrong, noisy = seen.gaps & ~rows.gaps, stated_noise(rows)
     found = Findings({}, {}, {}, codec.decode_values(clean))
     for i, (name, coder) in enumerate(codec.coders.items()):

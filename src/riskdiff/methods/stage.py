@@ -33,6 +33,9 @@ class Stage(ABC):
     every = 0
     """The steps between two calls of `goes_on`. With 0 there are none."""
 
+    progress = 1.0
+    """The share of its steps that it has taken, which the method sets before each."""
+
     @abstractmethod
     def groups(self) -> list[Group]:
         """Pairs of some weights that it trains, and their rate as a multiple of `optim.lr`."""

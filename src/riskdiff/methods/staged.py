@@ -109,6 +109,8 @@ class Staged(Trained):
         return steps
 
     def step_loss(self, batch: Batch) -> Tensor:
+        at = self.schedule.at
+        self.stage.progress = (self.global_step - at.start) / max(at.steps, 1)
         loss = super().step_loss(batch) if self.stage.compiles else self.loss(batch)
         if self.trainer.world_size > 1:  # DDP waits for a gradient of every weight.
             loss = loss + 0 * sum(

@@ -15,6 +15,8 @@ from riskdiff.mixtures.gaussian import GaussianMixture
 from riskdiff.observation.batch import Batch
 from riskdiff.observation.kinds import Correlated, split_errors
 
+ENTRIES_AT_ONCE = 2**20
+
 
 class FactorAnalysers(NamedTuple):
     """Each field starts with (components,) or, once every row has chosen one, with (rows,).
@@ -42,20 +44,18 @@ class FactorAnalysers(NamedTuple):
     @torch.no_grad()
     def log_joint(self, rows: Batch) -> Tensor:
         """Return ln p(k, x̃₀ | r) as (components, rows)."""
-        components, _, factors = self.loading.shape
         rows = rows.with_cells(rows.x - self.shift, rows.risk)
         if any(isinstance(kind, Correlated) for kind in rows.kinds):
             covariances = self.loading @ self.loading.mT + self.uniqueness.diag_embed()
-            each = GaussianMixture(self.mean.new_ones(components), self.mean, covariances)
+            each = GaussianMixture(self.mean.new_ones(len(self.mean)), self.mean, covariances)
             return self.log_weight + deconvolution.log_joint(each, rows)
         precision = 1 / (self.uniqueness[..., None] + rows.risk.T**2)
         offset = rows.x.T - self.mean[..., None]
-        outer = (self.loading.mT[:, :, None] * self.loading.mT[:, None]).flatten(1, 2)
-        gram = (outer @ precision).view(components, factors, factors, -1)
+        gram = _gram(self.loading, precision)
         pull = self.loading.mT @ (precision * offset)
         energy = (precision * offset**2 - precision.masked_fill(rows.gaps.T, 1).log()).sum(dim=1)
         # Elimination with the rows last is several times faster than LAPACK on small matrices.
-        for j in range(factors):
+        for j in range(self.loading.shape[2]):
             pivot, rest = 1 + gram[:, j, j].clamp(min=0), slice(j + 1, None)
             column = gram[:, rest, j] / pivot[:, None]
             gram[:, rest, rest].addcmul_(column[:, :, None], gram[:, None, j, rest], value=-1)
@@ -84,7 +84,7 @@ class FactorAnalysers(NamedTuple):
 
     def choose(self, rows: Batch) -> "FactorAnalysers":
         """Draw each row's component from its posterior."""
-        return self.select(torch.multinomial(self.log_joint(rows).softmax(dim=0).T, 1)[:, 0])
+        return self.select(_pick(self.log_joint(rows)))
 
     def select(self, k: Tensor) -> "FactorAnalysers":
         log_weight = self.log_weight.gather(0, k[None])[0]
@@ -119,16 +119,37 @@ class FactorAnalysers(NamedTuple):
         below = self.log_joint(rows).softmax(dim=0).T.cumsum(dim=1)
         levels = (torch.arange(strata).to(below) + torch.rand_like(below[:, :1])) / strata
         k = torch.searchsorted(below, levels).clamp(max=len(self.mean) - 1)
-        first = len(self.mean) * torch.arange(rows.rows, device=k.device)[:, None]
-        pairs, inverse = (first + k).unique_consecutive(return_inverse=True)
+        row = torch.arange(rows.rows, device=k.device)[:, None]
+        mean, loading, uniqueness, pair = self._posteriors(rows, row, k)
+        return mean[pair], (uniqueness + loading.square().sum(dim=2)).sqrt()[pair]
+
+    @torch.no_grad()
+    def draw(self, rows: Batch, row: Tensor) -> Tensor:
+        """Draw x₀ for each `row`, a position among `rows`, whose errors are independent."""
+        mean, loading, uniqueness, pair = self._posteriors(
+            rows, row, _pick(self.log_joint(rows)[:, row])
+        )
+        factors = [
+            (loading[part] * torch.randn_like(loading[0, :1].expand(len(part), 1, -1))).sum(dim=2)
+            for part in pair.split(ENTRIES_AT_ONCE // loading[0].numel() + 1)
+        ]
+        x = mean[pair] + torch.cat(factors)
+        return x.addcmul(uniqueness.sqrt()[pair], torch.randn_like(x))
+
+    def _posteriors(self, rows: Batch, row: Tensor, k: Tensor) -> tuple[Tensor, ...]:
+        """Under a component, x₀'s posterior is a factor analyser too.
+
+        Return those of the distinct pairs of `row` and `k`, and which of them each pair has.
+        """
+        pairs, pair = (len(self.mean) * row + k).unique(return_inverse=True)
         row, k = pairs // len(self.mean), pairs % len(self.mean)
         (x, risk), (mean, loading, uniqueness) = rows.take(row), (f[k] for f in self[1:4])
         mean = mean + self.shift.to(mean).expand_as(rows.x)[row]
         precision = 1 / (uniqueness + risk**2)
         z, spread = (part.to(x) for part in _factors_given(loading, precision, x - mean))
-        gain = (uniqueness * precision).clamp(max=1)
-        variance = (1 - gain) * (uniqueness + (1 - gain) * (loading @ spread).square().sum(dim=2))
-        return (mean + (loading @ z)[..., 0]).lerp(x, gain)[inverse], variance.sqrt()[inverse]
+        gain = (uniqueness * precision).clamp(max=1).masked_fill(risk == 0, 1)
+        mean = (mean + (loading @ z)[..., 0]).lerp(x, gain)
+        return mean, (1 - gain)[..., None] * (loading @ spread), (1 - gain) * uniqueness, pair
 
     def with_errors(self, rows: Batch) -> tuple[Tensor, Tensor]:
         """Return the loadings with those of any shared errors, and the risks that remain."""
@@ -184,6 +205,20 @@ class Latent:
         w = self.loading[self.rows, cell, :, None]
         along = (self.covariance * w.mT).sum(dim=2, keepdim=True)
         return along, (w * self.z).sum(dim=(1, 2)), (w * along).sum(dim=(1, 2)).clamp(min=0)
+
+
+def _gram(loading: Tensor, precision: Tensor) -> Tensor:
+    """Return WᵀΛW as (components, factors, factors, rows), by the smaller of two products."""
+    wide, first, second = loading.mT, *sorted((loading, precision), key=Tensor.numel)
+    gram = (wide[:, :, None] * first.mT[:, None]).flatten(1, 2) @ second
+    gram = gram.unflatten(1, (wide.shape[1], -1))
+    return gram if first is loading else gram.mT.contiguous()
+
+
+def _pick(log_weights: Tensor) -> Tensor:
+    """Draw along the first axis, several times faster than `multinomial` does along the last."""
+    below = log_weights.softmax(dim=0).cumsum(dim=0)
+    return (below < torch.rand_like(below[0]) * below[-1]).sum(dim=0)
 
 
 def _factors_given(loading: Tensor, precision: Tensor, offset: Tensor) -> tuple[Tensor, Tensor]:

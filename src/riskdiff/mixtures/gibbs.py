@@ -101,6 +101,8 @@ def sweep(mixture: FactorAnalysers, rows: Batch, noise: Noise, clean: Tensor) ->
 
 def as_gaussian(rows: Batch, clean: Tensor, noise: Noise) -> Batch:
     """Draw each cell's Gaussian given its clean value: half of a Gibbs sweep."""
+    if isinstance(noise, Gaussian):
+        return Batch(rows.x, rows.risk)
     noisy = (rows.risk > 0) & ~rows.gaps
     residual = torch.where(noisy, (rows.x - clean) / rows.risk, 1.0).clamp(-1e6, 1e6)
     mean, std = noise.gaussian_given(residual)

@@ -30,11 +30,20 @@ FAR = 1e4
 
 
 def log_pass(mixture: FactorAnalysers, rows: Batch, noise: Noise) -> Tensor:
-    """Return ln P(a row with these errors passes), with its gradient. It is 0 without a cut."""
+    """Return ln P(a row with these errors passes). It is 0 without a cut."""
     if cut_of(rows) is None:
         return torch.zeros_like(rows.x[:, 0])
+    return (mixture.log_weight + component_chances(mixture, rows, noise)).logsumexp(dim=0)
+
+
+def component_chances(mixture: FactorAnalysers, rows: Batch, noise: Noise) -> Tensor:
     covariances = mixture.loading @ mixture.loading.mT + mixture.uniqueness.diag_embed()
-    return (mixture.log_weight + log_chances(mixture.mean, covariances, rows, noise)).logsumexp(0)
+    return log_chances(mixture.mean, covariances, rows, noise)
+
+
+def depth_prior(chances: Tensor) -> Tensor:
+    """Return minus the log-prior of components that have these `log_chances`."""
+    return (chances.mean(dim=1) / DEPTH).square().sum() / 2
 
 
 def log_chances(means: Tensor, covariances: Tensor, rows: Batch, noise: Noise) -> Tensor:
@@ -103,8 +112,7 @@ def before_cut(
         each = weights.log() - root.diagonal(dim1=1, dim2=2).log().sum(dim=1) - spread / 2
         chances = log_chances(means, covariances, some, noise)
         passing = (weights.log()[:, None] + chances).logsumexp(dim=0) @ weight / weight.sum()
-        prior = (chances.mean(dim=1) / DEPTH).square().sum() / 2
-        (value := passing - listed.weights @ each + prior / rows.rows).backward()
+        (value := passing - listed.weights @ each + depth_prior(chances) / rows.rows).backward()
         return value
 
     solver = torch.optim.LBFGS(free, max_iter=15, line_search_fn="strong_wolfe")

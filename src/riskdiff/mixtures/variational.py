@@ -12,20 +12,18 @@ Gradient ascent finds thin directions under heavy noise, which EM approaches onl
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from riskdiff.mixtures import gibbs, selection
+from riskdiff.mixtures import gibbs, guesses, selection
 from riskdiff.mixtures.calibration import Calibration
 from riskdiff.mixtures.factors import FactorAnalysers
-from riskdiff.mixtures.matrix_free import Normal
 from riskdiff.newer_weights import added_in_format_3
 from riskdiff.observation.batch import Batch
 from riskdiff.observation.kinds import censored, correlated, cut_of, stated_noise
-from riskdiff.observation.likelihood import Likelihood
-from riskdiff.observation.noise import Noise
+from riskdiff.observation.noise import Gaussian, Noise
 from riskdiff.progress import tracked
 
 LEAST_VARIANCE = 1e-4
@@ -34,8 +32,11 @@ TIED_VARIANCE = 0.05
 levels and atoms would pay so well that every component shrank, and lost its correlations."""
 SPREAD_PRIOR = 2.0
 """A flat prior on each variance. Where noise swamps one, the likeliest value would often be 0."""
-MOST_ROWS_FOR_INFORMATION = 5000
+MOST_ROWS_FOR_INFORMATION = MOST_CLUSTERED = 5000
 STRATA = 12
+EASED, EASED_UNTIL = 10, 0.6
+"""The prior starts so many times weaker, and has its full weight from this share of the steps on.
+Otherwise it would empty most components before they had found their rows."""
 ANCHORED = 0.02
 """No row tells where the mass past a limit lies, so a component would drift there at will. As a
 prior, this share of such cells is drawn from the column's own censored normal fit."""
@@ -115,7 +116,7 @@ class VariationalMixture(nn.Module):
         added_in_format_3(
             self, *added, usual_size=torch.tensor(0.0), is_of_format_2=torch.tensor(True)
         )
-        self.batch = max(64, min(256, 2**21 // (cells * factors**2) * 8))
+        self.batch = max(64, min(512, 2**21 // (cells * factors**2) * 8))
 
     def forward(self, risk: Tensor, temperature: float = 1.0) -> FactorAnalysers:
         """Draw the components from their posterior, as they are for rows of such risks."""
@@ -135,8 +136,11 @@ class VariationalMixture(nn.Module):
 
         Where components overlap, that uncertainty is part of the population's spread.
         """
-        mixture = self._components(risk, [part.mean for part in self.uncertain])
-        size = (self.usual_size + self.size.mean).exp()
+        means: list[Tensor] = [part.mean for part in self.uncertain]
+        if not self.is_of_format_2:  # A log-normal scale's mean square is exp(2·(mean + variance)).
+            means[3:5] = (part.mean + part.variance for part in (self.unique, self.size))
+        mixture = self._components(risk, means)
+        size = (self.usual_size + means[4]).exp()
         root = size[..., None] * (torch.eye(len(self.log_length)).to(size) + self.shape.mean)
         added = self.place.variance + size**2 * self.shape.variance.sum(dim=2)
         root = torch.linalg.cholesky_ex((root @ root.mT + added.diag_embed()).double()).L
@@ -145,14 +149,13 @@ class VariationalMixture(nn.Module):
     def _components(self, risk: Tensor, values: list[Tensor]) -> FactorAnalysers:
         leaning, place, shape, unique, size, slopes = values
         damage = (risk.tanh() - self.usual_damage) / self.damage_spread
-        log_risk = ((risk.log() - self.usual_log_risk) / self.log_risk_spread).nan_to_num(0, 0, 0)
         basis, size = self.axes * self.log_length.exp(), (self.usual_size + size).exp()
         return FactorAnalysers(
             (self.logit[:, None] + leaning @ damage.T).log_softmax(dim=0),
             self.centre + place @ basis.T,
             size[..., None] * (basis + basis @ shape),
             (size * (self.log_unique + unique).exp()) ** 2 + self.least_variance,
-            log_risk.clamp(-4, 4) @ (basis @ slopes).T,
+            self._log_risk(risk) @ (basis @ slopes).T,
         )
 
     def _for_inference(self, risk: Tensor, temperature: float) -> FactorAnalysers:
@@ -171,34 +174,64 @@ class VariationalMixture(nn.Module):
         mean, std = map(torch.cat, zip(*parts, strict=True))
         return mean, std
 
+    @torch.no_grad()
     def posterior(self, rows: Batch, noise: Noise, start: Tensor | None = None) -> Tensor:
         """Draw once from each row's posterior, with the uncertainty of the mixture itself.
 
-        An earlier draw is a `start` that spares most of the work.
+        An earlier draw is a `start` that spares most of the work, and copies of a row share it.
         """
-        return self.infer(rows, noise, start)[1]
+        if start is not None or rows.kinds or not isinstance(noise, Gaussian):
+            return self.infer(rows, noise, start)[1]
+        both, row = torch.cat([*rows], dim=1).unique(dim=0, return_inverse=True)
+        x = torch.empty_like(rows.x)
+        for i, part in enumerate(Batch(*both.chunk(2, dim=1)).chunks(self.batch)):
+            at = row // self.batch == i
+            x[at] = self._for_inference(part.risk, self.temperature).draw(
+                part, row[at] % self.batch
+            )
+        return x
 
     @torch.no_grad()
-    def infer(self, rows: Batch, noise: Noise, start: Tensor | None = None) -> tuple[Batch, Tensor]:
-        """Return a Gaussian view of the evidence, with independent errors, and a draw given it."""
+    def infer(
+        self,
+        rows: Batch,
+        noise: Noise,
+        start: Tensor | None = None,
+        errors: Calibration | None = None,
+    ) -> tuple[Batch, Tensor]:
+        """Return a Gaussian view of the evidence, with independent errors, and a draw given it.
+
+        Chains that go on from a `start` draw the components too, as they did in training.
+        """
         seen, clean = Batch(rows.x.clone(), rows.risk.clone()), rows.x.clone()
         for first in range(0, rows.rows, self.batch):
             at = slice(first, first + self.batch)
             part = rows.take(at)
-            mixture = self._for_inference(part.risk, self.temperature)
-            state = gibbs.run(mixture, part, noise, None if start is None else start[at])
+            if start is None:
+                state = gibbs.run(self._for_inference(part.risk, self.temperature), part, noise)
+            else:
+                state = gibbs.run(
+                    self(part.risk), errors(part) if errors else part, noise, start[at]
+                )
             seen.x[at], seen.risk[at], clean[at] = *state.seen, state.clean
         return seen.fixed(correlated(rows), clean), clean
 
     @torch.no_grad()
-    def start(self, rows: Batch, noise: Noise) -> None:
-        """Start near the rows' principal axes, and take the scales of their risks."""
+    def start(self, rows: Batch, noise: Noise, dependent_risks: Sequence[int] = ()) -> None:
+        """Start from a regression on ln r, and the principal axes and clusters that it leaves."""
+        self.least_variance.copy_(LEAST_VARIANCE + TIED_VARIANCE * guesses.chance_of_a_tie(rows))
+        self._scale_risks(rows, dependent_risks)
         clean = gibbs.first_guess(rows, noise)
         seen = Batch(clean, rows.risk) if rows.kinds else gibbs.as_gaussian(rows, clean, noise)
         if (limited := censored(rows)).any():
-            seen = seen.fixed(limited, _normal_past_limits(rows, noise))
+            seen = seen.fixed(limited, guesses.normal_past_limits(rows, noise))
+        log_risk = self._log_risk(rows.risk)
+        slopes = guesses.slopes(seen, log_risk)
+        seen = seen.with_cells(seen.x - slopes * log_risk, seen.risk)
         self._start_from(selection.with_rough_lost_rows(seen, rows, noise))
-        self.least_variance.copy_(LEAST_VARIANCE + TIED_VARIANCE * _chance_of_a_tie(rows))
+        self.slopes.mean.copy_(self.axes.T * slopes / self.log_length.exp()[:, None])
+
+    def _scale_risks(self, rows: Batch, dependent_risks: Sequence[int]) -> None:
         spread, usual = torch.std_mean(rows.risk.tanh(), dim=0, correction=0)
         self.usual_damage.copy_(usual)
         self.damage_spread.copy_(spread.clamp(min=0.1).where(spread > 0.01, 1e9))
@@ -207,28 +240,44 @@ class VariationalMixture(nn.Module):
         spread = (log_risk - usual).square().nanmean(dim=0).sqrt()
         self.usual_log_risk.copy_(usual.nan_to_num())
         self.log_risk_spread.copy_(spread.clamp(min=0.1).where(spread > 0.01, torch.inf))
-        # A cell is a limit because of its value, which the likelihood already tells.
-        self.ignore_risks(limited.any(dim=0).nonzero()[:, 0].tolist())
-        if cut_of(rows):  # It lists rows with wide errors from further down.
-            self.ignore_risks(range(len(self.centre)))
+        # A cell is a limit because of its value, which the likelihood already tells. And a cut
+        # lists rows with wide errors from further down.
+        silent = censored(rows).any(dim=0) | bool(cut_of(rows))
+        silent[list(dependent_risks)] = True
+        self.damage_spread[silent], self.log_risk_spread[silent] = 1e9, torch.inf
 
-    def ignore_risks(self, cells: Iterable[int]) -> None:
-        """Take these cells' risks to say nothing of the truth."""
-        at = list(cells)
-        self.damage_spread[at], self.log_risk_spread[at] = 1e9, torch.inf
+    def _log_risk(self, risk: Tensor) -> Tensor:
+        standard = (risk.log() - self.usual_log_risk) / self.log_risk_spread
+        return standard.nan_to_num(0, 0, 0).clamp(-4, 4)
 
     def loss(
-        self, batch: Batch, noise: Noise, clean: Tensor, rows: float
+        self,
+        batch: Batch,
+        noise: Noise,
+        clean: Tensor,
+        rows: float,
+        progress: float = 1.0,
+        errors: Calibration | None = None,
     ) -> tuple[Tensor, gibbs.State]:
         """Return minus the evidence bound for one of so many rows, and a sweep on from `clean`."""
-        drawn = self(batch.risk)
+        drawn = self(batch.risk)  # As stated, or a change of `errors` would move the components.
+        batch = seen = errors(batch) if errors else batch
         if (limited := censored(batch)).any():
             anchors = limited & (torch.rand_like(clean) < ANCHORED)
-            batch = batch.fixed(anchors, _normal_past_limits(batch, noise))
-        state = gibbs.sweep(drawn, batch, noise, clean)
+            seen = batch.fixed(anchors, guesses.normal_past_limits(batch, noise))
+        state = gibbs.sweep(drawn, seen, noise, clean)
+        likelihood = state.log_likelihood
         divergence = sum(p.divergence() for p in self.uncertain) - SPREAD_PRIOR * drawn.log_volume()
-        listed = state.log_likelihood - selection.log_pass(drawn, batch, noise)
-        return divergence / rows - _mean(listed, batch), state
+        if cut_of(batch):  # Past it only the prior speaks, which therefore is never eased.
+            chances = selection.component_chances(drawn, batch, noise)
+            likelihood = likelihood - (drawn.log_weight + chances).logsumexp(dim=0)
+            divergence += selection.depth_prior(chances)
+        else:
+            divergence /= EASED ** max(0, 1 - progress / EASED_UNTIL)
+        if errors:
+            likelihood = likelihood + errors.log_likelihood(batch, state)
+            divergence += errors.divergence()
+        return divergence / rows - _mean(likelihood, batch), state
 
     def fit(
         self, rows: Batch, noise: Noise, steps: int, errors: Calibration | None = None
@@ -238,21 +287,16 @@ class VariationalMixture(nn.Module):
         clean, size = gibbs.first_guess(rows, noise), effective_rows(rows)
         weights = [*self.parameters(), *(errors.parameters() if errors else ())]
         others = [weight for weight in weights if weight is not self.axes and weight.requires_grad]
-        groups = [{"params": others, "lr": 0.03}, {"params": [self.axes], "lr": 0.01}]
+        groups = [{"params": others, "lr": 0.045}, {"params": [self.axes], "lr": 0.015}]
         adam = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
         schedule = torch.optim.lr_scheduler.LambdaLR(
             adam, lambda step: min((step + 1) / 30, 1, 2 * (1 - step / steps))
         )
         for _ in tracked(range(steps), "Fitting a mixture"):
-            chosen = torch.randint(rows.rows, (self.batch,)).unique()
-            batch = errors(rows.take(chosen)) if errors else rows.take(chosen)
+            at = torch.randint(rows.rows, (self.batch,)).unique()
             with torch.enable_grad():
-                loss, state = self.loss(batch, noise, clean[chosen], size)
-                if errors:
-                    loss += errors.divergence() / size - _mean(
-                        errors.log_likelihood(batch, state), batch
-                    )
-            clean[chosen] = state.clean
+                loss, state = self.loss(rows.take(at), noise, clean[at], size, errors=errors)
+            clean[at] = state.clean
             adam.zero_grad()
             loss.backward()
             adam.step()
@@ -262,8 +306,8 @@ class VariationalMixture(nn.Module):
 
     def calibrate(
         self, rows: Batch, noise: Noise, steps: int, errors: Calibration
-    ) -> tuple[Tensor, Tensor]:
-        """Fit together with `errors`. Also return the standard error of each log factor."""
+    ) -> tuple[Batch, Tensor, Tensor]:
+        """Fit along with `errors`. Return what `infer` does, and the log factors' errors."""
         clean = self.fit(rows, noise, steps, errors)
         some = torch.randperm(rows.rows)[
             : min(MOST_ROWS_FOR_INFORMATION, 2**24 // self.axes.numel())
@@ -271,10 +315,10 @@ class VariationalMixture(nn.Module):
         mixture = self(rows.risk[some])
         state = gibbs.sweep(mixture, errors(rows.take(some)), noise, clean[some])
         chosen = state.component.uniqueness.unique(dim=0, return_inverse=True)[1]
-        return clean, errors.information(state, chosen).rsqrt()
+        return *self.infer(rows, noise, clean, errors), errors.information(state, chosen).rsqrt()
 
     def _start_from(self, rows: Batch) -> None:
-        """Take the principal axes for the basis, and put each component on a random row."""
+        """Take the principal axes for the basis, and put each component on a cluster."""
         components, factors = self.place.mean.shape
         x = (rows.x / (1 + rows.risk**2)).clamp(-6, 6)
         self.centre.copy_(x.mean(dim=0))
@@ -282,22 +326,9 @@ class VariationalMixture(nn.Module):
         variances, axes = torch.linalg.eigh((x.T @ x).double() / rows.rows)
         self.axes.copy_(axes[:, -factors:])
         self.log_length.copy_(variances[-factors:].clamp(min=1e-3).log() / 2)
-        anchors = x[torch.randint(rows.rows, (components,))]
-        self.place.mean.copy_(0.7 * anchors @ self.axes / self.log_length.exp())
-
-
-def _chance_of_a_tie(rows: Batch) -> Tensor:
-    others = rows.take(torch.randperm(rows.rows, device=rows.x.device))
-    exact = (rows.risk == 0) & (others.risk == 0)
-    return (exact & (rows.x == others.x)).sum(dim=0) / exact.sum(dim=0).clamp(min=1)
-
-
-def _normal_past_limits(rows: Batch, noise: Noise) -> Tensor:
-    """Draw each cell from its posterior, if its column's measurements were standard normal."""
-    noise_share = rows.risk.square().masked_fill(rows.gaps | censored(rows), torch.nan).nanmean(0)
-    variance = (1 - noise_share.nan_to_num()).clamp(min=0.1)
-    prior = Normal(torch.zeros_like(rows.x), variance.expand_as(rows.x))
-    return prior.draw_given(Likelihood.of(rows, noise).under(prior.mean, prior.variance)[0])
+        some = torch.randperm(rows.rows, device=x.device)[:MOST_CLUSTERED]
+        centres = guesses.k_means(Batch(x, rows.risk).take(some), components)
+        self.place.mean.copy_(centres @ self.axes / self.log_length.exp())
 
 
 def _mean(values: Tensor, rows: Batch) -> Tensor:

@@ -25,7 +25,7 @@ UNSEEN = -9.0
 """The log-probability of a level or a value that a model never gives."""
 ARRAY_CELLS = 2**16
 """Of the arrays that a CPU samples together."""
-MIMICKED_ROWS, MIMICKED_CELLS, MIMICKING_STEPS = 10_000, 500_000, 600
+MIMICKED_ROWS, MIMICKED_CELLS, MIMICKING_STEPS = 10_000, 500_000, 400
 
 
 class Marginal(NamedTuple):

@@ -99,9 +99,8 @@ class Draws:
         place = torch.arange(min(most, len(self.x) * rows.rows), device=order.device)
         at = order[place % rows.rows]
         weight = torch.ones_like(rows.x[:, 0]) if rows.weight is None else rows.weight
-        return self.with_lost(
-            Observation(self.x[place // rows.rows, at], rows.risk[at], weight=weight[at])
-        )
+        copy = (place // rows.rows + at) % len(self.x)
+        return self.with_lost(Observation(self.x[copy, at], rows.risk[at], weight=weight[at]))
 
 
 class DrawingStage(Stage):

@@ -10,8 +10,8 @@ from riskdiff.mixtures.variational import effective_rows
 from riskdiff.networks.backbone import full_precision
 from riskdiff.observation import Batch
 
-RATE, AXES_RATE = 7.0, 2.3
-LEAST_STEPS, MOST_STEPS = 400, 1000
+RATE, AXES_RATE = 10.0, 3.3
+LEAST_STEPS, MOST_STEPS = 300, 500
 MOST_VALIDATED = 128
 
 
@@ -26,14 +26,18 @@ class MixtureStage(DrawingStage):
         return [([self.mixture.axes], AXES_RATE), (self.mixture.parameters(), RATE)]
 
     def default_steps(self, rows: int) -> int:
-        """A small table is learnt sooner, and a wide one costs more in each step."""
-        cells = len(self.mixture.centre)
-        return self.steps or max(LEAST_STEPS, min(MOST_STEPS, 30_000 // cells, rows * cells // 5))
+        """A small table is learnt sooner, and a wide one costs more in each step.
+
+        Only measurements are drawn from the mixture, so it matters less where they are few.
+        """
+        cells, columns = len(self.mixture.centre), self.draws.model.layout.tokens
+        share = sum(bool(column.edges) for column in columns) / len(columns) if columns else 1
+        usual = max(LEAST_STEPS, min(MOST_STEPS, 15_000 // cells, rows * cells // 10))
+        return self.steps or round(usual * max(share, 0.25) ** 0.5)
 
     def prepare(self, rows: Batch) -> None:
         self.draws.start(rows)
-        self.mixture.start(rows, self.noise)
-        self.mixture.ignore_risks(self.draws.model.layout.dependent_risks)
+        self.mixture.start(rows, self.noise, self.draws.model.layout.dependent_risks)
         self.rows = effective_rows(rows)
 
     def begin(self, steps: int) -> int:
@@ -48,9 +52,11 @@ class MixtureStage(DrawingStage):
             if batch.index is None:
                 with torch.no_grad():
                     clean = self.mixture.posterior(batch, self.noise)
-                return self.mixture.loss(batch, self.noise, clean, self.rows)[0]
+                return self.mixture.loss(batch, self.noise, clean, self.rows, self.progress)[0]
             index, first = _once_each(batch.index)
-            loss, state = self.mixture.loss(batch.take(first), self.noise, chain[index], self.rows)
+            loss, state = self.mixture.loss(
+                batch.take(first), self.noise, chain[index], self.rows, self.progress
+            )
         chain[index] = state.clean
         return loss
 
