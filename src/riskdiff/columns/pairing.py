@@ -67,7 +67,15 @@ class Pairing(NamedTuple):
 
 def conventional(name: Name, names: Iterable[Name]) -> tuple[Name, ...]:
     """Return `<name>_err`, or else `_err1` and `_err2`. These pair whatever their cells hold."""
-    present, stem = {cells.composed(each): each for each in names}, cells.composed(name)
+    return _conventional(name, _by_spelling(names))
+
+
+def _by_spelling(names: Iterable[Name]) -> dict[str, Name]:
+    return {cells.composed(name): name for name in names}
+
+
+def _conventional(name: Name, present: Mapping[str, Name]) -> tuple[Name, ...]:
+    stem = cells.composed(name)
     for word in ("_err", "_Err", "_ERR"):
         for ends in ([""], ["1", "2"]):
             if found := tuple(present[n] for end in ends if (n := stem + word + end) in present):
@@ -88,9 +96,10 @@ def pair(
 
     With `lone`, a column such as `se` goes to the only one that can own it.
     """
+    spelt = _by_spelling(spare)
     risks = {
         name: column.risk
-        or (conventional(name, spare) if column.risk is None or column.error else ())
+        or (_conventional(name, spelt) if column.risk is None or column.error else ())
         for name, column in columns.items()
     }
     taken = {source for sources in risks.values() for source in sources}

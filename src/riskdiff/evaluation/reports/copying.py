@@ -46,7 +46,7 @@ class Nearness(NamedTuple):
 def nearness(samples: Tensor, train: Batch, columns: Tensor | None = None) -> Nearness:
     """`columns` numbers the cells so that those of one column share a number."""
     train = train.take(torch.randperm(train.rows)[:MAX_TRAINING_ROWS])
-    real = train.take(slice(MAX_COMPARED))
+    samples, real = samples[:MAX_COMPARED], train.take(slice(MAX_COMPARED))
     # Samples get the real rows' gaps, so that both are measured on as many cells.
     gapped = Batch(samples, real.risk[torch.arange(len(samples)) % real.rows])
     columns = torch.arange(train.x.shape[1]) if columns is None else columns
@@ -63,14 +63,14 @@ def _ratios(rows: Batch, train: Batch, among: bool) -> Tensor:
     """`among` says that `rows` are the first of `train`, and must not find themselves."""
     y_known = (~train.gaps).double()
     y, ratios = train.x.double() * y_known, []
-    y_squared = y.square()
+    terms = torch.cat([y_known, -2 * y, y.square()], dim=1).T
     for places in torch.arange(rows.rows).split(ROWS_AT_ONCE):
         known = (~rows.take(places).gaps).double()
         x, shared = rows.x[places].double() * known, known @ y_known.T
-        squares = x.square() @ y_known.T - 2 * x @ y.T + known @ y_squared.T
+        squares = torch.cat([x.square(), x, known], dim=1) @ terms
         # The small term makes rows that repeat in the table equally near, and so no copies.
-        squares = (squares + 1e-9) / shared
-        squares[shared < LEAST_OVERLAP * shared.mean(dim=1, keepdim=True)] = torch.inf
+        squares.add_(1e-9).div_(shared)
+        squares.masked_fill_(shared < LEAST_OVERLAP * shared.mean(dim=1, keepdim=True), torch.inf)
         if among:
             squares[torch.arange(len(places)), places] = torch.inf
         first, second = squares.topk(2, largest=False).values.T

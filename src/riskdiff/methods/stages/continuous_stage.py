@@ -26,9 +26,11 @@ STEPS_PER_ROW = 1.2
 """With more, the network would begin to memorise its rows."""
 NARROW, WIDE = 40, 256
 """With more measurements, conditioning the Gaussian is costly and so is practised less, or not."""
-TESTED_ROWS, NEIGHBOURING_ROWS = 10_000, 2000
+TESTED_ROWS, NEIGHBOURING_ROWS = 30_000, 2000
 SIGNIFICANT = 2.5
 """Standard errors of a detector's AUC."""
+BLUR = 1 / 3
+"""Of a cell's risk. The detector sees no finer detail, which would be the mixture's invention."""
 
 
 # Its eigendecomposition waits for the GPU, which a CUDA graph cannot hold, and Inductor lets it in.
@@ -48,7 +50,7 @@ class ContinuousStage(DenoisingStage):
 
     def default_steps(self, rows: int) -> int:
         smooth = sum(bool(c.edges and not c.points) for c in self.model.layout.tokens)
-        needed = max(1000 + 400 * len(self.continuous.measured), 1200 * smooth)
+        needed = max(1000 + 150 * len(self.continuous.measured), 1200 * smooth)
         most = min(self.continuous.backbone.steps, needed) * growth(rows)
         return round(min(most, max(500, STEPS_PER_ROW * rows)))
 
@@ -145,13 +147,15 @@ class ContinuousStage(DenoisingStage):
         context = continuous.context(real, at_atom)
         mean = context.cells[:, continuous.measured]
         drawn = context.gaussian(mean, torch.randn_like(mean)).where(~at_atom, mean)
+        blur = BLUR * rows.risk[:, continuous.measured].clamp(max=1) * ~at_atom
+        both = [m + blur * torch.randn_like(m) for m in (real[:, continuous.measured], drawn)]
         # Trees are slow to see a slanted relation, so they also get the Gaussian's own axes.
         views = torch.stack(
             [
                 torch.cat(
                     [real.index_copy(1, continuous.measured, m), (m - mean) @ continuous.axes], 1
                 )
-                for m in (real[:, continuous.measured], drawn)
+                for m in both
             ],
             dim=1,
         )[: 2 * half]

@@ -17,9 +17,9 @@ from riskdiff.models.vocabulary import UNKNOWN
 from riskdiff.observation import Batch
 from riskdiff.seeds import seeded
 
-BATCH = 256
+BATCH = 512
 TOKEN_RATE, HIDDEN_RATE = 2.0, 0.4
-STEPS, MOST_WORK = 2600, 1.5e6
+STEPS, MOST_WORK = 1400, 8e5
 """The usual steps, and the most steps × tokens, which bounds the time that a wide table takes."""
 LARGE = 25_000
 """A table with more rows has finer structure to learn, so its steps grow with their square root."""
@@ -38,7 +38,7 @@ class MaskedStage(DrawingStage):
     """Trains a masked model until some held-out rows stop growing likelier."""
 
     weight_decay = 0.02
-    longest_wait = 200
+    longest_wait = 150
     """The most steps between two looks at those rows."""
     targets: Tensor | None = None
     """The columns to learn, if not all."""
@@ -61,7 +61,7 @@ class MaskedStage(DrawingStage):
         order = torch.randperm(rows.rows)
         self.held_out = order[: min(MOST_HELD_OUT, max(1, round(HELD_OUT * rows.rows)))]
         self.is_held_out = order.argsort() < len(self.held_out)
-        self.every = max(10, min(self.longest_wait, rows.rows // 55))
+        self.every = max(10, min(self.longest_wait, rows.rows // 100))
         self.masked.describe(
             self.vocabulary.marginal(self.start_from(rows.take(order[:10_000])), self.noise)
         )
@@ -186,7 +186,7 @@ class RefitStage(DrawingStage):
 
     name = "refit"
     peak = 0.3
-    LEAST_STEPS = 300
+    LEAST_STEPS = 200
 
     def __init__(self, first: DiscreteStage) -> None:
         super().__init__(first.draws)
@@ -214,7 +214,7 @@ class GapStage(MaskedStage):
     """Learns which cells are gaps, given the completed row."""
 
     name = "gap"
-    longest_wait = 50
+    longest_wait = 25
 
     def __init__(self, draws: Draws, model: Cascade, steps: int | None) -> None:
         assert model.gap_model is not None
@@ -223,7 +223,7 @@ class GapStage(MaskedStage):
         self.targets = torch.arange(len(self.vocabulary.columns)) >= len(model.layout.tokens)
 
     def default_steps(self, rows: int) -> int:
-        return min(self.steps or 500, 500)
+        return min(self.steps or 300, 300)
 
     def start_from(self, rows: Batch) -> Batch:
         flags = self._flags(rows)
