@@ -1,6 +1,6 @@
-"""How quality, time and peak memory grow with the table. It draws docs/figures/scaling.png.
+"""How quality, time and peak memory grow with the table.
 
-    python benchmarks/scaling.py [--small] [--rows 4000 40000 ...] [--out runs/scaling]
+    python benchmarks/scaling.py [--small] [--rows 4000 40000 ...] [--clean] [--out runs/scaling]
 
 Each figure is one real command in a fresh process, with default settings. The table is generated:
 two categories of 12 levels, and six numbers that are a nonlinear function of three factors, which
@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-ROWS = [1000, 4000, 40_000, 200_000, 1_000_000]
+ROWS = [4000, 40_000, 1_000_000]
 LEVELS, SCORED, MOST_DENOISED = 12, 10_000, 40_000
 SHORT = ["trainer.max_steps=20", "method.mixture_steps=10", "backbone.width=32", "sampler.steps=4"]
 
@@ -35,13 +35,18 @@ def clean_rows(rows: int, seed: int) -> pd.DataFrame:
     return pd.DataFrame(numbers.round(4)).add_prefix("x").assign(a=a, b=b)
 
 
-def write_table(path: Path, rows: int) -> None:
-    table, rng = clean_rows(rows, seed=1), np.random.default_rng(2)
+def damaged(table: pd.DataFrame) -> pd.DataFrame:
+    rows, rng = len(table), np.random.default_rng(2)
     numbers = table.columns[:-2]
     risk = 0.2 * (rng.random((rows, len(numbers))) < 1 / 3)
     table[numbers] = rng.normal(table[numbers], risk).round(4)
     table = table.mask(rng.random(table.shape) < 0.1)
-    table.join(pd.DataFrame(risk, columns=numbers + "_err")).to_csv(path, index=False)
+    return table.join(pd.DataFrame(risk, columns=numbers + "_err"))
+
+
+def write_table(path: Path, rows: int, clean: bool) -> None:
+    table = clean_rows(rows, seed=1)
+    (table if clean else damaged(table)).to_csv(path, index=False)
 
 
 def auc(samples: Path) -> float:
@@ -66,33 +71,18 @@ def riskdiff(name: str, *arguments: object) -> dict[str, float]:
     }
 
 
-def measure(rows: int, overrides: list[str]) -> dict[str, float]:
+def measure(rows: int, overrides: list[str], clean: bool = False) -> dict[str, float]:
     """Fit a table, sample as many rows, and denoise it unless it is large."""
     # The pool does the work of this script, since a child's peak memory starts from its parent's.
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1) as pool:
         table, model, out = (Path(scratch, name) for name in ("table.csv", "model", "out.csv"))
-        pool.submit(write_table, table, rows).result()
+        pool.submit(write_table, table, rows, clean).result()
         found = riskdiff("fit", table, "--out", model, *overrides)
         found |= riskdiff("sample", model, "-n", max(rows, SCORED), "--out", out)
         found["auc"] = pool.submit(auc, out).result()
-        if rows <= MOST_DENOISED:
+        if rows <= MOST_DENOISED and not clean:
             found |= riskdiff("denoise", model, table, "--out", out)
     return found
-
-
-def draw(results: pd.DataFrame) -> None:
-    from riskdiff.evaluation.reports.style import GENERATED, canvas, plain_text, save
-
-    with plain_text():
-        figure, ((quality, cost),) = canvas(1, 2, size=(3.8, 2.6))
-        for panel, name in ((quality, "auc"), (cost, "fit_cpu_s")):
-            panel.plot(results[name], "o-", color=GENERATED)
-            panel.set(xscale="log", xlabel="rows", xticks=results.index)
-            panel.set_xticks(results.index, [f"{rows:,}" for rows in results.index], size=7)
-            panel.minorticks_off()
-        quality.set(ylabel="a detector's AUC (0.5 is best)", ylim=(0.5, None))
-        cost.set(ylabel="CPU seconds of fit", ylim=(0, None))
-        save(figure, Path("docs/figures/scaling.png"))
 
 
 def main() -> None:
@@ -101,18 +91,19 @@ def main() -> None:
     )
     parser.add_argument("--small", action="store_true", help="fewer rows and steps, to try it")
     parser.add_argument("--rows", type=int, nargs="+", default=ROWS)
+    parser.add_argument("--clean", action="store_true", help="no damage, to see what it costs")
     parser.add_argument("--out", type=Path, default=Path("runs/scaling"))
     args = parser.parse_args()
     if args.small:
         print(measure(200, SHORT))
         return
     args.out.mkdir(parents=True, exist_ok=True)
+    results = {}
     for rows in args.rows:
-        if not (path := args.out / f"{rows}.json").exists():
-            path.write_text(json.dumps(measure(rows, [])))
-    results = {rows: json.loads((args.out / f"{rows}.json").read_text()) for rows in args.rows}
+        if not (path := args.out / f"{rows}{'-clean' * args.clean}.json").exists():
+            path.write_text(json.dumps(measure(rows, [], args.clean)))
+        results[rows] = json.loads(path.read_text())
     print(pd.DataFrame(results).to_string(float_format="{:.3f}".format, na_rep=""))
-    draw(pd.DataFrame(results).T)
 
 
 if __name__ == "__main__":

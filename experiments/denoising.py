@@ -107,28 +107,6 @@ def conditional_gaps(model: riskdiff.Model, clean: pd.DataFrame) -> dict[str, st
 
 
 @plain_text()
-def draw(model: riskdiff.Model, damaged: pd.DataFrame, clean: pd.DataFrame) -> None:
-    figure, ((given, denoised),) = canvas(1, 2, size=(4.2, 3.2))
-    x, y = "length", "shell_weight"
-    for panel in (given, denoised):
-        panel.scatter(clean[x], clean[y], s=3, color=REAL, alpha=0.3, label="clean rows")
-        panel.set(xlabel="length", ylabel="shell weight")
-    for (label, condition), colour in zip(CONDITIONS.items(), (TRAINING, GENERATED), strict=True):
-        rows = model.sample(250, condition)
-        given.scatter(rows[x], rows[y], s=5, color=colour, label=label)
-    noisy = damaged[damaged[f"{x}_err"] > 0].head(25)
-    means = model.denoise(noisy)
-    denoised.plot([noisy[x], means[x]], [noisy[y], means[y]], color=TRAINING, linewidth=0.5)
-    denoised.scatter(noisy[x], noisy[y], s=10, color=TRAINING, label="measured")
-    bars = {"xerr": means[f"{x}_err"], "yerr": means[f"{y}_err"]}
-    denoised.errorbar(means[x], means[y], **bars, fmt=".", color=GENERATED, label="denoised")
-    for panel, title in ((given, "Samples under a condition"), (denoised, "Denoised rows")):
-        panel.set_title(title)
-        panel.legend(loc="upper left")
-    publish(figure, "denoising")
-
-
-@plain_text()
 def draw_restored(model: riskdiff.Model, damaged: pd.DataFrame, clean: pd.DataFrame) -> None:
     panels = {
         "Noisy: all that riskdiff sees": (damaged, TRAINING),
@@ -160,7 +138,6 @@ def main() -> None:
             if table == "abalone":
                 gaps.append(case | conditional_gaps(model, clean))
                 if corruption == "rows":
-                    draw(model, damaged, clean)
                     draw_restored(model, damaged, clean)
     print_markdown(scores)
     print("The largest gap between a column's mean and the real rows', in standard deviations:\n")

@@ -36,10 +36,6 @@ def damage(
     clock: Clock,
     levels: Collection[Name],
 ) -> Damaged:
-    if unknown := corruption.options_for(pd.DataFrame({"signal": [0.0]})).keys() - UNDERSTOOD:
-        raise NotApplicableError(
-            f"{type(corruption).__name__} needs --{min(unknown)}, which series do not take."
-        )
     values, risks, *details = (
         grid.swapaxes(1, 2) for grid in to_grids(events, variables, clock, levels)
     )
@@ -47,7 +43,7 @@ def damage(
     if (name := corruption.options.get("weight")) is not None:  # It selects whole series.
         with np.errstate(invalid="ignore"):
             means = np.nansum(values, axis=1) / read.sum(axis=1)
-        weight = corruption(_complete(means, is_level))[name]
+        weight = _applied(corruption, _complete(means, is_level))[name]
         return Damaged(events, weight.reindex(range(len(values)), fill_value=0).to_numpy())
 
     series, step = read.any(axis=2).nonzero()
@@ -71,6 +67,15 @@ def damage(
     return Damaged(with_details(pd.DataFrame(damaged), *np.nan_to_num([up, down, side])))
 
 
+def _applied(corruption: Corruption, clean: pd.DataFrame) -> pd.DataFrame:
+    damaged = corruption(clean)
+    if unknown := corruption.options_for(damaged).keys() - UNDERSTOOD:
+        raise NotApplicableError(
+            f"{type(corruption).__name__} needs --{min(unknown)}, which series do not take."
+        )
+    return damaged
+
+
 def _complete(values: np.ndarray, is_level: np.ndarray) -> pd.DataFrame:
     """A corruption takes a table with no gaps. Other readings stand in, and are dropped again."""
     table = {}
@@ -84,7 +89,7 @@ def _complete(values: np.ndarray, is_level: np.ndarray) -> pd.DataFrame:
 
 def _measured(corruption: Corruption, clean: pd.DataFrame) -> np.ndarray:
     """Return the value, risk, up, down and side of each damaged cell, (5, rows, columns)."""
-    frame, numbers = corruption(clean), clean.select_dtypes("number").columns
+    frame, numbers = _applied(corruption, clean), clean.select_dtypes("number").columns
     schema = Schema(tuple(Column(n, "real" if n in numbers else "ignore") for n in clean))
     rows = frame.index
     if (repeats := corruption.options.get("repeats")) is not None:

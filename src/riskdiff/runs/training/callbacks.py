@@ -125,5 +125,7 @@ def _total(trainer: Trainer) -> float:
 def _losses(trainer: Trainer) -> str:
     logged, shown = trainer.logged_metrics, {LOSS: "loss", VAL_LOSS: VAL_LOSS}
     notes = [f"{shown[key]} {float(logged[key]):.4g}" for key in shown if key in logged]
-    stage = getattr(trainer.lightning_module, "stage", None)
-    return ", ".join([f"{stage.name} stage", *notes] if stage else notes)
+    schedule = getattr(trainer.lightning_module, "schedule", None)
+    if schedule and not schedule.is_done:
+        notes.insert(0, f"{schedule.stage.name} stage")
+    return ", ".join(notes)
