@@ -11,7 +11,7 @@ from torchmetrics.image.fid import FrechetInceptionDistance
 
 from riskdiff.arrays.measured import read_arrays
 from riskdiff.cli import main
-from riskdiff.data.array_damage import Blur, Holes, Projection, damaged
+from riskdiff.data.array_damage import Blur, Forward, Holes, Projection, damaged
 from riskdiff.evaluation import array_scoring
 from riskdiff.observation.noise import Gaussian
 from riskdiff.runs import config
@@ -84,6 +84,7 @@ def test_corruptions_do_what_they_state():
     for corruption in (
         Blur(width=1, spread=0.5, level=0.2, noise=noise),
         Projection(views=30, level=0.2, noise=noise),
+        Forward(forward=lambda x: x[..., ::2] + x[..., 1::2], level=0.2, noise=noise),
     ):
         seen = damaged(clean, corruption)
         exact = seen.operator.forward(torch.tensor(clean.x).float()).numpy()

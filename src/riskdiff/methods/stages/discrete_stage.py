@@ -145,7 +145,7 @@ class DiscreteStage(MaskedStage):
         return masked_loss(self.masked, batch, self.noise, drawn=drawn)
 
     def goes_on(self, taken: int) -> bool:
-        if taken // self.every % 4 == 1:
+        if taken // self.every % 5 == 1:
             self._redraw()
         return super().goes_on(taken)
 
