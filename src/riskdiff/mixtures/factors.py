@@ -208,11 +208,14 @@ class Latent:
 
 
 def _gram(loading: Tensor, precision: Tensor) -> Tensor:
-    """Return WᵀΛW as (components, factors, factors, rows), by the smaller of two products."""
-    wide, first, second = loading.mT, *sorted((loading, precision), key=Tensor.numel)
-    gram = (wide[:, :, None] * first.mT[:, None]).flatten(1, 2) @ second
-    gram = gram.unflatten(1, (wide.shape[1], -1))
-    return gram if first is loading else gram.mT.contiguous()
+    """Return WᵀΛW as (components, factors, factors, rows), by way of the smaller product."""
+    factors, rows = loading.shape[2], precision.shape[2]
+
+    def product(middle: Tensor, last: Tensor) -> Tensor:
+        pairs = (loading.mT[:, :, None] * middle.mT[:, None]).flatten(1, 2)
+        return (pairs @ last).unflatten(1, (factors, -1))
+
+    return product(precision, loading).mT if rows < factors else product(loading, precision)
 
 
 def _pick(log_weights: Tensor) -> Tensor:

@@ -32,7 +32,7 @@ TIED_VARIANCE = 0.05
 levels and atoms would pay so well that every component shrank, and lost its correlations."""
 SPREAD_PRIOR = 2.0
 """A flat prior on each variance. Where noise swamps one, the likeliest value would often be 0."""
-MOST_ROWS_FOR_INFORMATION = MOST_CLUSTERED = 5000
+MOST_CLUSTERED, MOST_ROWS_FOR_INFORMATION = 5000, 5000
 STRATA = 12
 EASED, EASED_UNTIL = 10, 0.6
 """The prior starts so many times weaker, and has its full weight from this share of the steps on.
@@ -136,12 +136,12 @@ class VariationalMixture(nn.Module):
 
         Where components overlap, that uncertainty is part of the population's spread.
         """
-        means: list[Tensor] = [part.mean for part in self.uncertain]
+        leaning, place, shape, unique, size, slopes = (p.mean.detach() for p in self.uncertain)
         if not self.is_of_format_2:  # A log-normal scale's mean square is exp(2·(mean + variance)).
-            means[3:5] = (part.mean + part.variance for part in (self.unique, self.size))
-        mixture = self._components(risk, means)
-        size = (self.usual_size + means[4]).exp()
-        root = size[..., None] * (torch.eye(len(self.log_length)).to(size) + self.shape.mean)
+            unique, size = unique + self.unique.variance, size + self.size.variance
+        mixture = self._components(risk, [leaning, place, shape, unique, size, slopes])
+        size = (self.usual_size + size).exp()
+        root = size[..., None] * (torch.eye(len(self.log_length)).to(size) + shape)
         added = self.place.variance + size**2 * self.shape.variance.sum(dim=2)
         root = torch.linalg.cholesky_ex((root @ root.mT + added.diag_embed()).double()).L
         return mixture._replace(loading=self.axes * self.log_length.exp() @ root.to(size))
@@ -180,15 +180,14 @@ class VariationalMixture(nn.Module):
 
         An earlier draw is a `start` that spares most of the work, and copies of a row share it.
         """
-        if start is not None or rows.kinds or not isinstance(noise, Gaussian):
+        is_plain = isinstance(noise, Gaussian) and not rows.kinds
+        if start is not None or not is_plain or self.is_of_format_2:
             return self.infer(rows, noise, start)[1]
         both, row = torch.cat([*rows], dim=1).unique(dim=0, return_inverse=True)
         x = torch.empty_like(rows.x)
         for i, part in enumerate(Batch(*both.chunk(2, dim=1)).chunks(self.batch)):
             at = row // self.batch == i
-            x[at] = self._for_inference(part.risk, self.temperature).draw(
-                part, row[at] % self.batch
-            )
+            x[at] = self.predictive(part.risk).draw(part, row[at] % self.batch)
         return x
 
     @torch.no_grad()
@@ -210,9 +209,8 @@ class VariationalMixture(nn.Module):
             if start is None:
                 state = gibbs.run(self._for_inference(part.risk, self.temperature), part, noise)
             else:
-                state = gibbs.run(
-                    self(part.risk), errors(part) if errors else part, noise, start[at]
-                )
+                measured = errors(part) if errors else part
+                state = gibbs.run(self(part.risk), measured, noise, start[at])
             seen.x[at], seen.risk[at], clean[at] = *state.seen, state.clean
         return seen.fixed(correlated(rows), clean), clean
 
