@@ -11,12 +11,14 @@ from riskdiff.networks.backbone import full_precision
 from riskdiff.observation import Batch
 
 RATE, AXES_RATE = 10.0, 3.3
-LEAST_STEPS, MOST_STEPS = 300, 500
+LEAST_STEPS, NARROW_STEPS, MOST_WORK = 300, 500, 20_000
+"""The last is of steps × cells."""
 MOST_VALIDATED = 128
 
 
 class MixtureStage(DrawingStage):
     name = "mixture"
+    is_damaged = True
 
     def __init__(self, draws: Draws, steps: int | None) -> None:
         super().__init__(draws)
@@ -26,19 +28,20 @@ class MixtureStage(DrawingStage):
         return [([self.mixture.axes], AXES_RATE), (self.mixture.parameters(), RATE)]
 
     def default_steps(self, rows: int) -> int:
-        """A small table is learnt sooner, and a wide one costs more in each step.
+        """Damage hides thin directions, which take steps in the square of the cells to find.
 
         Only measurements are drawn from the mixture, so it matters less where they are few.
         """
         cells, columns = len(self.mixture.centre), self.draws.model.layout.tokens
         share = sum(bool(column.edges) for column in columns) / len(columns) if columns else 1
-        usual = max(LEAST_STEPS, min(MOST_STEPS, 15_000 // cells, rows * cells // 10))
+        needed = max(NARROW_STEPS, 5 * cells**2 * self.is_damaged)
+        usual = max(LEAST_STEPS, min(needed, MOST_WORK // cells, rows * cells // 10))
         return self.steps or round(usual * max(share, 0.25) ** 0.5)
 
     def prepare(self, rows: Batch) -> None:
         self.draws.start(rows)
         self.mixture.start(rows, self.noise, self.draws.model.layout.dependent_risks)
-        self.rows = effective_rows(rows)
+        self.rows, self.is_damaged = effective_rows(rows), bool(rows.risk.any())
 
     def begin(self, steps: int) -> int:
         self.draws.to_device()
