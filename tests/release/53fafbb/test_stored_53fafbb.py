@@ -51,8 +51,9 @@ def assert_the_same_rows(new, path):
     for name in old:
         same = (new[name] == old[name]) | (new[name].isna() & old[name].isna())
         if pd.api.types.is_float_dtype(old[name]):
-            spread = old.groupby("variable")[name].std().min() if "variable" in old else None
-            same |= (new[name] - old[name]).abs() <= 0.05 * (spread or old[name].std())
+            signal = old.get("variable", np.zeros(len(old)))
+            spread = old[name].groupby(signal).transform("std")
+            same |= (new[name] - old[name]).abs() <= 0.05 * spread
         assert same.mean() >= 0.85, name
 
 
