@@ -138,7 +138,9 @@ def _correlated(x: Tensor, kernel: Tensor) -> Tensor:
     if len(sizes) == 2 and math.prod(sizes) <= DIRECT_ENTRIES:
         planes = functional.conv2d(planes, kernel[:, None], padding=reach, groups=len(x))
     else:
-        whole = [side + size - 1 for side, size in zip(sides, sizes, strict=True)]
+        from scipy.fft import next_fast_len
+
+        whole = [next_fast_len(n + k - 1, real=True) for n, k in zip(sides, sizes, strict=True)]
         spectrum = torch.fft.rfftn(planes, whole) * torch.fft.rfftn(_flipped(kernel), whole)
         inside = (slice(at, at + side) for at, side in zip(reach, sides, strict=True))
         planes = torch.fft.irfftn(spectrum, whole)[..., *inside]
