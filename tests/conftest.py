@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,20 @@ def _private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _own_pieces():
+    """The manual and each release have a different module of this name."""
+    sys.modules.pop("my_pieces", None)
+
+
+@pytest.fixture(scope="module")
+def without_reports():
+    """For a file that never reads a fit's report, which takes longer than a short fit does."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("riskdiff.api.fitting._report", lambda _: (None, []))
+        yield
 
 
 @pytest.fixture(scope="session")

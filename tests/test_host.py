@@ -13,7 +13,10 @@ from lightning import Trainer
 import riskdiff
 from riskdiff.host import default_dtype
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("without_reports"),
+]
 QUICK = ["trainer.max_steps=3", "sampler.steps=2", "trainer.enable_progress_bar=false"]
 SETTINGS = {
     "float64, no_grad": lambda: (default_dtype(torch.float64), torch.no_grad(), nullcontext()),
@@ -36,9 +39,7 @@ def work(request, tmp_path_factory):
         model = riskdiff.load(folder)
         return pd.concat([model.sample(5), model.denoise(frame[:3])])
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("riskdiff.api.fitting._report", lambda *_: (None, []))
-        yield work, work()
+    return work, work()
 
 
 def state():

@@ -7,7 +7,10 @@ import riskdiff
 from riskdiff.cli import main
 
 QUICK = ["method=xd", "method.max_components=1", "method.iterations=5"]
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("without_reports"),
+]
 
 
 def moments(rows):

@@ -5,6 +5,7 @@ import pytest
 from riskdiff.cli import main
 from riskdiff.methods.trained import Trained
 
+pytestmark = pytest.mark.usefixtures("without_reports")
 OPTIONS = ["trainer.max_steps=130", "backbone.width=8", "method.components=2", "sampler.steps=4"]
 
 
@@ -12,7 +13,6 @@ OPTIONS = ["trainer.max_steps=130", "backbone.width=8", "method.components=2", "
 def fit(tmp_path, monkeypatch):
     """Returns the steps that a fit took. It is interrupted at step `until`."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("riskdiff.api.fitting._report", lambda pieces: (None, []))
     rng, steps, step = np.random.default_rng(0), [], Trained.training_step
     pd.DataFrame(rng.normal(size=(100, 2)), columns=["x", "y"]).assign(x_err=0.3).to_csv(
         "t.csv", index=False

@@ -9,7 +9,10 @@ from riskdiff.columns.schema import Column, Schema
 from riskdiff.inference.quantities import as_table
 from riskdiff.tables.structured import StructuredCodec
 
-pytestmark = pytest.mark.filterwarnings("ignore:These draws")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:These draws"),
+    pytest.mark.usefixtures("without_reports"),
+]
 
 
 def apart(a, b):

@@ -12,6 +12,7 @@ from riskdiff.errors import InputError
 from riskdiff.observation.kinds import Correlated, Limits, Lopsided
 from riskdiff.tables.table_codec import TableCodec
 
+pytestmark = pytest.mark.usefixtures("without_reports")
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(10, 1, (2, 200))
 E = RNG.uniform(0.05, 0.2, 200)

@@ -11,7 +11,10 @@ from riskdiff.data.table import TableData
 from riskdiff.series.long_file import read_events, text_variables
 from riskdiff.tables.table_codec import TableCodec
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("without_reports"),
+]
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(50, 15, (2, 40)).round(1)

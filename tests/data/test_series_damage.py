@@ -14,7 +14,10 @@ from riskdiff.runs.config.locator import CONF
 from riskdiff.runs.sweep.job import Job
 from riskdiff.series.grid import Clock, to_events
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("without_reports"),
+]
 KINDS = sorted({file.stem for file in (CONF / "corruption").iterdir()} - {"none"})
 NOT_FOR_SERIES = {"cut", "blur", "holes", "projected"}
 

@@ -84,7 +84,6 @@ def page(tour, tmp_path, monkeypatch):
     """Opens a page, in a folder that has the example files."""
     monkeypatch.chdir(shutil.copytree(tour, tmp_path / "tour"))
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    monkeypatch.delitem(sys.modules, "my_pieces", raising=False)
     monkeypatch.setattr(riskdiff, "fit", partial(riskdiff.fit, overrides=SHORT))
     monkeypatch.setattr(fitting, "REPORT_ROWS", 100)
     monkeypatch.setattr(sampler, "DRAWS", 20)

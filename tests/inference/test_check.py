@@ -10,6 +10,7 @@ from scipy import stats
 import riskdiff
 from riskdiff.cli import main
 
+pytestmark = pytest.mark.usefixtures("without_reports")
 XD = ["method=xd", "method.max_components=2", "method.iterations=20"]
 CASCADE = ["method.discrete_steps=30", "method.mixture_steps=400", "method.discrete_width=16"]
 N, UNITS = 800, np.array([1, 50])

@@ -12,7 +12,10 @@ import riskdiff
 from riskdiff.columns.outliers import spikes
 from riskdiff.data.error_model import ErrorModel
 
-pytestmark = pytest.mark.filterwarnings("ignore:These draws leave out")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:These draws leave out"),
+    pytest.mark.usefixtures("without_reports"),
+]
 QUICK = ["method=xd", "method.max_components=1", "method.iterations=20"]
 CASCADE = ["method.discrete_steps=5", "method.mixture_steps=150", "method.discrete_width=16"]
 SERIES = ["trainer.max_steps=5"]

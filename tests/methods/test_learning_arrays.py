@@ -8,6 +8,7 @@ from scipy import ndimage
 import riskdiff
 from riskdiff.mixtures.gaussian import GaussianMixture
 
+pytestmark = pytest.mark.usefixtures("without_reports")
 ROWS = 3000
 SMALL = ["backbone=mlp", "backbone.width=64", "backbone.depth=2", "sampler.steps=16"]
 
@@ -63,8 +64,7 @@ def rms(x):
         ("diffem", "noise", 4, 1200),
     ],
 )
-def test_a_gaussian_and_its_posteriors_are_recovered(method, damage, cells, steps, monkeypatch):
-    monkeypatch.setattr("riskdiff.api.fitting._report", lambda pieces: (None, []))
+def test_a_gaussian_and_its_posteriors_are_recovered(method, damage, cells, steps):
     fields, matrix = measured(damage, cells)
     own = ["method.rounds=3", "method.draws=2000"] * (method == "diffem")
     own += ["method.optim.lr=0.01"] * (method == "posterior")
@@ -80,8 +80,7 @@ def test_a_gaussian_and_its_posteriors_are_recovered(method, damage, cells, step
     assert rms(restored["err"]) == pytest.approx(rms(spreads), rel=0.2)
 
 
-def test_ambient_draws_the_shown_cells_and_takes_the_mean_of_the_rest(monkeypatch):
-    monkeypatch.setattr("riskdiff.api.fitting._report", lambda pieces: (None, []))
+def test_ambient_draws_the_shown_cells_and_takes_the_mean_of_the_rest():
     (fields, matrix), (_, covariance) = measured("gaps", 4), population(4)
     own = ["method=ambient", "method.hidden_share=0.2", "trainer.max_steps=1000"]
     model = riskdiff.fit(fields, overrides=[*SMALL, *own])

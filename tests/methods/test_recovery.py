@@ -6,10 +6,11 @@ import pytest
 
 import riskdiff
 
+pytestmark = pytest.mark.usefixtures("without_reports")
 ROWS, DENOISED = 1500, 400
 METHODS = {
     "xd": ["method=xd", "method.max_components=1"],
-    "posterior": ["method.components=4", "method.mixture_steps=600", "backbone.width=16"],
+    "posterior": ["method.components=4", "backbone.width=16"],
 }
 
 
@@ -111,7 +112,6 @@ TABLES = {
 @pytest.mark.parametrize("kind", TABLES)
 @pytest.mark.parametrize("method", METHODS)
 def test_the_population_is_recovered_and_covered(method, kind, monkeypatch):
-    monkeypatch.setattr("riskdiff.api.fitting._report", lambda _: (None, []))
     monkeypatch.setattr("riskdiff.inference.error_scales.STEPS", 150)
     rng = np.random.default_rng(0)
     truth = pd.DataFrame(
@@ -132,9 +132,8 @@ def test_the_population_is_recovered_and_covered(method, kind, monkeypatch):
     assert inside[drawn.std(axis=0) > 0.1].mean() == pytest.approx(0.9, abs=0.05)
 
 
-def test_the_spread_behind_noisy_non_detects_does_not_drift(monkeypatch):
+def test_the_spread_behind_noisy_non_detects_does_not_drift():
     """Six values in ten are limits. With no prior past them, these rows gave 0.76 or 1.58."""
-    monkeypatch.setattr("riskdiff.api.fitting._report", lambda _: (None, []))
     rng = np.random.default_rng(0)
     seen = rng.standard_normal(3000) + 0.5 * rng.standard_normal(3000)
     table = pd.DataFrame({"x": np.maximum(seen, 0.3), "x_err": 0.5, "x_lim": 1 * (seen < 0.3)})

@@ -11,6 +11,7 @@ from riskdiff.api.fitting import learn
 from riskdiff.methods import budget
 from riskdiff.runs.config import build
 
+pytestmark = pytest.mark.usefixtures("without_reports")
 SHARES, CENTRES = np.array([0.7, 0.3]), np.array([-1.0, 1.0])
 QUICK = ["method.discrete_steps=600", "method.discrete_width=32", "method.mixture_steps=300"]
 QUICK += ["trainer.max_steps=2000", "backbone.width=32", "method.evidence_share=0.6"]
@@ -112,8 +113,7 @@ def test_it_survives_saving(model, tmp_path):
 
 
 @pytest.mark.parametrize("bend", [0, 1])
-def test_the_diffusion_trains_only_where_a_copula_falls_short(bend, monkeypatch):
-    monkeypatch.setattr("riskdiff.api.fitting._report", lambda pieces: (None, []))
+def test_the_diffusion_trains_only_where_a_copula_falls_short(bend):
     x, y = np.random.default_rng(0).normal(size=(2, 400))
     table = pd.DataFrame({"x": x, "y": np.exp(0.3 * y + (x**2 if bend else x) / 2)})
     options = ["backbone.width=16", "method.mixture_steps=1", "sampler.steps=8"]

@@ -82,6 +82,7 @@ def test_the_gap_experiment_runs(series_gaps, data_root, monkeypatch):
         for member in islice(whole, 120):
             part.addfile(member, whole.extractfile(member))
     monkeypatch.setenv("RISKDIFF_DATA", ".")
+    monkeypatch.setattr("riskdiff.api.fitting._report", lambda pieces: (None, []))
     monkeypatch.setattr(sys, "argv", ["series_gaps", "--stays=20", "--draws=4", *POSTERIOR])
     series_gaps["main"]()
     results = pd.read_csv("runs/series_gaps/results.csv", header=[0, 1], index_col=0)

@@ -4,6 +4,7 @@ import pytest
 
 import riskdiff
 
+pytestmark = pytest.mark.usefixtures("without_reports")
 TINY = ["trainer.max_steps=2", "backbone.depth=1", "method.discrete_width=8", "data.validation=0"]
 
 
@@ -19,10 +20,8 @@ def visits():
 
 @pytest.fixture(scope="module")
 def model(visits, tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("riskdiff.api.fitting._report", lambda *_: (None, []))
-        gappy = visits.assign(eye=visits["eye"].mask(visits.index % 5 == 0))
-        fitted = riskdiff.fit(gappy, series=True, overrides=TINY)
+    gappy = visits.assign(eye=visits["eye"].mask(visits.index % 5 == 0))
+    fitted = riskdiff.fit(gappy, series=True, overrides=TINY)
     fitted.save(folder := tmp_path_factory.mktemp("model"))
     return riskdiff.load(folder)
 

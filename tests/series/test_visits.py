@@ -7,14 +7,8 @@ import pytest
 import riskdiff
 from riskdiff.data.series import EventsData
 
+pytestmark = pytest.mark.usefixtures("without_reports")
 TINY = ["method=xd", "method.max_components=1", "method.iterations=1"]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _no_report():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("riskdiff.api.fitting._report", lambda *_: (None, []))
-        yield
 
 
 def visits(times=lambda i: range(4), ids=30):

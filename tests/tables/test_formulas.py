@@ -12,7 +12,10 @@ from riskdiff.tables.structured import StructuredCodec
 
 UNTRAINED = ["trainer.max_steps=5", "method.mixture_steps=5", "backbone.width=16"]
 ROWS = 500
-pytestmark = pytest.mark.filterwarnings("ignore:These draws")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:These draws"),
+    pytest.mark.usefixtures("without_reports"),
+]
 
 
 def years(born, died):

@@ -10,6 +10,7 @@ from riskdiff.cli import main
 from riskdiff.columns.atoms import find_atoms
 from riskdiff.tables.structured import StructuredCodec
 
+pytestmark = pytest.mark.usefixtures("without_reports")
 UNTRAINED = ["trainer.max_steps=5", "method.mixture_steps=5", "backbone.width=16"]
 
 

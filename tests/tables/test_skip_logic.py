@@ -10,7 +10,10 @@ from riskdiff.inference.quantities import Quantities, as_table
 from riskdiff.tables.structured import StructuredCodec
 
 UNTRAINED = ["trainer.max_steps=5", "method.mixture_steps=5", "backbone.width=16"]
-pytestmark = pytest.mark.filterwarnings("ignore:These draws")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:These draws"),
+    pytest.mark.usefixtures("without_reports"),
+]
 
 
 @pytest.fixture(scope="module")

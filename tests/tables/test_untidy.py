@@ -20,7 +20,10 @@ from riskdiff.columns import cells
 from riskdiff.data.table import TableData
 from riskdiff.tables.reader import read_table
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::UserWarning"),
+    pytest.mark.usefixtures("without_reports"),
+]
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(

@@ -9,16 +9,10 @@ from riskdiff import InputError
 from riskdiff.cli import main
 from riskdiff.data.series import EventsData
 
+pytestmark = pytest.mark.usefixtures("without_reports")
 SMALL = ["method.discrete_width=16", "backbone.width=16", "backbone.depth=2", "data.validation=0"]
 TINY = [*SMALL, "trainer.max_steps=2"]
 WIDE = {"series": True, "id": "patient", "time": "day"}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _no_report():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("riskdiff.api.fitting._report", lambda pieces: (None, []))
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -278,7 +272,9 @@ def test_no_visit_comes_after_the_end_of_follow_up(visits):
     assert (made["day"] <= made["until"]).all() and made["day"].max() == 150
 
 
-def test_a_model_of_records_gives_likelihoods_and_can_be_checked(model, visits):
+def test_a_model_of_records_gives_likelihoods_and_can_be_checked(model, visits, monkeypatch):
+    monkeypatch.setattr("riskdiff.models.generative.MIMICKED_ROWS", 1500)
+    monkeypatch.setattr("riskdiff.models.generative.MIMICKING_STEPS", 120)
     some = visits[visits["patient"] < "p030"]
     odd = some.assign(marker=some["marker"] + 4 * (some["patient"] == "p007") * (some["day"] == 30))
     assert model.log_likelihood(odd).idxmin() == 7
