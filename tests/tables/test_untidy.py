@@ -20,10 +20,7 @@ from riskdiff.columns import cells
 from riskdiff.data.table import TableData
 from riskdiff.tables.reader import read_table
 
-pytestmark = [
-    pytest.mark.filterwarnings("error::UserWarning"),
-    pytest.mark.usefixtures("without_reports"),
-]
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(
