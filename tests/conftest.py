@@ -34,12 +34,15 @@ def _own_pieces():
     sys.modules.pop("my_pieces", None)
 
 
-@pytest.fixture(scope="module")
-def without_reports():
-    """For a file that never reads a fit's report, which takes longer than a short fit does."""
+def _skipping_reports():
+    """A fit's report takes longer than a short fit does, and has tests of its own."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("riskdiff.api.fitting._report", lambda _: (None, []))
         yield
+
+
+no_report = pytest.fixture(_skipping_reports, name="no_report")
+without_reports = pytest.fixture(_skipping_reports, scope="module", name="without_reports")
 
 
 @pytest.fixture(scope="session")

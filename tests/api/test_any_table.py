@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import riskdiff
-from riskdiff.api import fitting
 from riskdiff.columns import cells, dates
 from riskdiff.tables.reader import read_table
 from riskdiff.tables.writer import write_table
@@ -91,8 +90,7 @@ def meaning(series, column):
 
 
 @pytest.mark.parametrize("seed", range(TABLES))
-def test_samples_are_valid_and_exact_cells_stay(seed, tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "_report", lambda pieces: (None, []))
+def test_samples_are_valid_and_exact_cells_stay(seed, tiny, tmp_path, no_report):
     table = source = generated(seed)
     if seed % 3 == 2:
         write_table([table], source := tmp_path / f"table.{['csv', 'xlsx'][seed // 3 % 2]}")

@@ -24,11 +24,6 @@ def _in_a_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def no_report(monkeypatch):
-    monkeypatch.setattr("riskdiff.api.fitting._report", lambda pieces: (None, []))
-
-
-@pytest.fixture
 def images():
     return np.random.default_rng(0).integers(0, 256, (12, 3, 5, 6), np.uint8)
 

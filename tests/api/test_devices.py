@@ -103,8 +103,7 @@ def test_the_pretended_gpu_refuses_what_a_real_one_would(pretended):
 @pytest.mark.parametrize(
     "options", ["noise=student_t", "method.cascade=false", "method=xd", "method=risk_sensitive"]
 )
-def test_a_pretended_gpu_samples_and_denoises(pretended, table, tiny, options, monkeypatch):
-    monkeypatch.setattr(fitting, "_report", lambda pieces: (None, []))
+def test_a_pretended_gpu_samples_and_denoises(pretended, table, tiny, options, no_report):
     quick = {"method=xd": ["method.max_components=2"], "method=risk_sensitive": tiny[::3]}
     overrides = [*options.split(), *quick.get(options, tiny)]
     model = riskdiff.fit(table, overrides=overrides, device="cpu")
@@ -125,8 +124,7 @@ def test_a_pretended_gpu_samples_and_denoises(pretended, table, tiny, options, m
     assert all(a.equals(b) for a, b in zip(found, expected, strict=True))
 
 
-def test_a_pretended_gpu_trains_samples_and_denoises_series(pretended, table, monkeypatch):
-    monkeypatch.setattr(fitting, "_report", lambda *_: (None, []))
+def test_a_pretended_gpu_trains_samples_and_denoises_series(pretended, table, no_report):
     rows = np.arange(60)
     visits = table[["y", "y_err"]][:60].assign(id=rows // 2, time=rows % 2, died=rows // 2 % 2)
     tiny = ["trainer.max_steps=1", "backbone.depth=1", "method.discrete_width=8"]

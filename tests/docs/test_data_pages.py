@@ -7,19 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from riskdiff.api import fitting
 from riskdiff.data.imputers.gp import Interpolator
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-@pytest.fixture
-def _no_report(monkeypatch):
-    """It takes longer than a short fit, and has tests of its own."""
-    monkeypatch.setattr(fitting, "_report", lambda _: (None, []))
-
-
-@pytest.mark.usefixtures("_no_report")
+@pytest.mark.usefixtures("no_report")
 def test_each_of_the_three_jobs_goes_from_a_file_to_the_truth_and_a_figure(page):
     page("estimates.md").run()
     for job, figure, truth in [
@@ -32,7 +25,7 @@ def test_each_of_the_three_jobs_goes_from_a_file_to_the_truth_and_a_figure(page)
         assert Path(f"{job}_result/{figure}.pdf").exists()
 
 
-@pytest.mark.usefixtures("_no_report")
+@pytest.mark.usefixtures("no_report")
 def test_the_page_on_tables(page):
     names = page("tables.md").run()
     assert set(names["samples"].sex) == {"F"} and names["clean"].notna().all(axis=None)
@@ -40,7 +33,7 @@ def test_the_page_on_tables(page):
     assert "risk: 5%" in Path("second_model/schema.yaml").read_text()
 
 
-@pytest.mark.usefixtures("_no_report")
+@pytest.mark.usefixtures("no_report")
 def test_the_page_on_errors(page):
     pooled = page("errors.md").run()["pooled"]
     assert pooled.low < pd.read_csv("shells.csv").length.mean() < pooled.high
@@ -53,7 +46,7 @@ def test_the_stated_formula_is_taken(page, capsys):
     assert "total = `unit price` * count" in capsys.readouterr().out
 
 
-@pytest.mark.usefixtures("_no_report")
+@pytest.mark.usefixtures("no_report")
 def test_the_kepler_example(page, data_root):
     lines = (data_root / "errorbars/kepler_koi_cumulative.csv").read_text().splitlines()
     Path("koi.csv").write_text("\n".join(lines[:200]))
@@ -90,14 +83,14 @@ def test_patient_records_go_from_files_to_an_outcome_model(page, monkeypatch):
     assert files["risks"].died.between(0, 1, inclusive="neither").all()
 
 
-@pytest.mark.usefixtures("_no_report")
+@pytest.mark.usefixtures("no_report")
 def test_visits_come_back_in_their_own_form(page):
     page("series.md").run()
     made, real = pd.read_csv("synthetic_visits.csv"), pd.read_csv("visits.csv")
     assert list(made) == list(real) and set(made.day) == set(real.day)
 
 
-@pytest.mark.usefixtures("_no_report")
+@pytest.mark.usefixtures("no_report")
 def test_the_page_on_arrays(page):
     finer = page("arrays.md").run("method.e_steps=2", "method.draws=16")["finer"]
     assert finer.shape == np.load("restored.npz")["err"].shape == (500, 32)

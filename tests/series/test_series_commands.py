@@ -73,7 +73,7 @@ def test_the_gap_scores_of_a_true_gaussian_have_their_closed_forms(series_gaps):
     assert {name: each.mean() for name, each in scores.items()} == pytest.approx(expected, abs=0.01)
 
 
-def test_the_gap_experiment_runs(series_gaps, data_root, monkeypatch):
+def test_the_gap_experiment_runs(series_gaps, data_root, monkeypatch, no_report):
     Path("physionet2012").mkdir()
     with (
         tarfile.open(data_root / "physionet2012/set-a.tar.gz") as whole,
@@ -82,7 +82,6 @@ def test_the_gap_experiment_runs(series_gaps, data_root, monkeypatch):
         for member in islice(whole, 120):
             part.addfile(member, whole.extractfile(member))
     monkeypatch.setenv("RISKDIFF_DATA", ".")
-    monkeypatch.setattr("riskdiff.api.fitting._report", lambda pieces: (None, []))
     monkeypatch.setattr(sys, "argv", ["series_gaps", "--stays=20", "--draws=4", *POSTERIOR])
     series_gaps["main"]()
     results = pd.read_csv("runs/series_gaps/results.csv", header=[0, 1], index_col=0)

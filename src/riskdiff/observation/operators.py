@@ -138,7 +138,7 @@ def _correlated(x: Tensor, kernel: Tensor) -> Tensor:
     if len(sizes) == 2 and math.prod(sizes) <= DIRECT_ENTRIES:
         planes = functional.conv2d(planes, kernel[:, None], padding=reach, groups=len(x))
     else:
-        from scipy.fft import next_fast_len
+        from scipy.fft import next_fast_len  # Here, as sampling a table starts without scipy.
 
         whole = [next_fast_len(n + k - 1, real=True) for n, k in zip(sides, sizes, strict=True)]
         spectrum = torch.fft.rfftn(planes, whole) * torch.fft.rfftn(_flipped(kernel), whole)
